@@ -1,0 +1,137 @@
+"""Networks as plain data. The Flax module, ONNX export, tables and diagrams all read these."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Activation = str | Callable[[Any], Any] | None
+"""The name of a function in `jax.nn`, any elementwise function, or None for no activation."""
+
+Pooling = Literal["max", "avg"]
+Init = Literal["glorot", "fan-in"]
+
+
+@dataclass(frozen=True)
+class Conv:
+    """A convolution, then optional batch norm, the activation and an optional 2x2 pool."""
+
+    channels: int
+    kernel: int
+    pad: int = 0
+    activation: Activation = "relu"
+    pooling: Pooling | None = "max"
+    batch_norm: bool = False
+
+
+@dataclass(frozen=True)
+class Dense:
+    """A fully connected layer, then the activation and dropout.
+
+    With a `span` the layer is swept along the image: at each column it sees that many columns.
+    """
+
+    features: int
+    activation: Activation = "relu"
+    dropout: float = 0.0
+    span: int = 0
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything about a network but its number of classes."""
+
+    convs: tuple[Conv, ...]
+    hidden: tuple[Dense, ...]
+    size: tuple[int, int] = (28, 28)
+    kernel_init: Init = "glorot"
+    bias_init: Literal["zeros", "fan-in"] = "zeros"
+
+    def layers(self, num_classes: int) -> dict[str, Conv | Dense]:
+        """Each layer in order, under the name that its parameters have."""
+        swept = any(layer.span for layer in self.hidden)
+        denses = (*self.hidden, Dense(num_classes, activation=None, span=int(swept)))
+        return {
+            **{f"conv{i}": layer for i, layer in enumerate(self.convs, 1)},
+            **{f"dense{i}": layer for i, layer in enumerate(denses, 1)},
+        }
+
+
+class LayerSummary(NamedTuple):
+    """One row of a layer table. `products` counts multiply-adds for one image."""
+
+    name: str
+    description: str
+    shape: tuple[int, ...]
+    parameters: int
+    products: int
+
+
+def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary]:
+    """The input and each layer, with output shapes and parameter counts."""
+    shape: tuple[int, ...] = (*architecture.size, 1)
+    rows = [LayerSummary("input", "grey image", shape, 0, 0)]
+    for name, layer in architecture.layers(num_classes).items():
+        if isinstance(layer, Conv):
+            height, width = (side + 2 * layer.pad - layer.kernel + 1 for side in shape[:2])
+            weights = layer.kernel**2 * shape[-1] * layer.channels
+            others = layer.channels * (3 if layer.batch_norm else 1)
+            uses, stride = height * width, 2 if layer.pooling else 1
+            shape = (height // stride, width // stride, layer.channels)
+            parts = [
+                f"{layer.kernel}x{layer.kernel} conv",
+                layer.pad and f"pad {layer.pad}",
+                layer.batch_norm and "batch norm",
+                layer.activation,
+                layer.pooling and f"{layer.pooling} pool",
+            ]
+        else:
+            uses = shape[-2] if layer.span else 1
+            weights = math.prod(shape) // uses * max(layer.span, 1) * layer.features
+            others = layer.features
+            shape = (uses, layer.features) if layer.span else (layer.features,)
+            parts = [
+                f"dense over {layer.span} columns" if layer.span else "dense",
+                layer.activation,
+                layer.dropout and f"dropout {layer.dropout}",
+            ]
+        description = ", ".join(str(getattr(part, "__name__", part)) for part in parts if part)
+        rows.append(LayerSummary(name, description, shape, weights + others, weights * uses))
+    return rows
+
+
+def lenet(
+    channels: tuple[int, ...] = (6, 16),
+    features: tuple[int, ...] = (120, 84),
+    activation: Activation = "relu",
+    pooling: Pooling = "max",
+) -> Architecture:
+    """LeNet: 5x5 convolutions with pooling, then dense layers."""
+    return Architecture(
+        tuple(Conv(width, 5, activation=activation, pooling=pooling) for width in channels),
+        tuple(Dense(width, activation) for width in features),
+    )
+
+
+def _lenet32(convs: tuple[Conv, ...], *hidden: tuple[int, float]) -> Architecture:
+    denses = tuple(Dense(width, None, dropout) for width, dropout in hidden)
+    return Architecture(convs, denses, (32, 32), "fan-in", "fan-in")
+
+
+_NORMED = (Conv(6, 3, pad=1, batch_norm=True), Conv(16, 3, pad=1, batch_norm=True))
+
+LENET = lenet()
+LENET5 = Architecture(
+    (Conv(6, 5, 2, "tanh", "avg"), Conv(16, 5, 0, "tanh", "avg")),
+    (Dense(120, "tanh"), Dense(84, "sigmoid")),
+    bias_init="fan-in",
+)
+CONVNET = Architecture((Conv(32, 3), Conv(64, 3)), (Dense(64),))
+PERCEPTRON = Architecture((), (Dense(256), Dense(64)), kernel_init="fan-in", bias_init="fan-in")
+LENET32 = _lenet32((Conv(6, 3), Conv(16, 3)), (256, 0.0), (128, 0.0))
+LENET32_BN = _lenet32(_NORMED, (512, 0.2), (128, 0.2))
+LENET32_WIDE = _lenet32(_NORMED, (1024, 0.3), (256, 0.2))
+FASHION_NET = Architecture(
+    tuple(Conv(width, 3, pad=1, batch_norm=True) for width in (32, 64, 64)),
+    (Dense(72, dropout=0.1),),
+)

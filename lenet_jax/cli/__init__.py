@@ -1,0 +1,58 @@
+"""The `lenet-jax` command. Each module has `add_arguments` and `run`, and imports what is slow to
+load inside `run`, so that `--help` and mistakes in flags are answered at once."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from lenet_jax import __version__
+from lenet_jax.cli.terminal import complain
+from lenet_jax.errors import InputError
+
+COMMANDS = (
+    *("train", "evaluate", "sweep", "predict", "read", "recipes", "summary"),
+    *("runs", "inspect", "plot", "export", "demo", "train-reader"),
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain(f"{message} (see `{self.prog} --help`)")
+        self.exit(2)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and give its exit status."""
+    parser = _Parser(prog="lenet-jax", description="Train LeNet, and read handwritten digits.")
+    parser.add_argument("--version", action="version", version=f"lenet-jax {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(command=module.run)
+        module.add_arguments(command)
+    args = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # Pillow warns of large pictures and odd metadata; we have our own limit and our own messages.
+    warnings.filterwarnings("ignore", module="PIL")
+    warnings.filterwarnings("ignore", module="joblib", message=".*tasks.*")
+    try:
+        return args.command(args) or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except InputError as error:
+        complain(error)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except MemoryError:
+        complain("out of memory")
+    except KeyboardInterrupt:
+        return 130
+    return 1

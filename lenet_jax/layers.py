@@ -1,0 +1,187 @@
+"""The two kinds of block that every network is made of. Both take and give NHWC arrays."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool
+
+from lenet_jax import convolution
+from lenet_jax.architecture import Activation, Architecture, Conv, Dense
+
+NORM_MOMENTUM = 0.9
+NORM_EPSILON = 1e-5
+
+# These never fall, so they commute with max-pooling and can run on a quarter of the values.
+_RISING = (jax.nn.relu, jax.nn.sigmoid, jax.nn.tanh, jax.nn.identity)
+
+
+class Training(NamedTuple):
+    """What batch norm and dropout must know about a training batch."""
+
+    mask: Bool[Array, " batch"] | None = None
+    """False for padding."""
+    axis_name: str | None = None
+    """The mapped axis, when this is one device's share of the batch."""
+
+
+def example_keys(key: Array, count: int, axis_name: str | None) -> Array:
+    """A key per example that depends on its place in the whole batch, not on its device."""
+    first = lax.axis_index(axis_name) * count if axis_name else 0
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(count))
+
+
+class BatchNorm(nn.Module):
+    """Batch norm as PyTorch defines it, leaving padding out and pooling over devices."""
+
+    channel_axis: int
+    batch_axis: int
+
+    @nn.compact
+    def __call__(self, x: Array, training: Training | None) -> Array:
+        shape = (x.shape[self.channel_axis],)
+        scale = self.param("scale", nn.initializers.ones, shape)
+        bias = self.param("bias", nn.initializers.zeros, shape)
+        kept_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        kept_var = self.variable("batch_stats", "var", jnp.ones, shape)
+        mean, var = kept_mean.value, kept_var.value
+        if training is not None:
+            mean, var, count = self._statistics(x, training)
+            if not self.is_initializing():
+                unbiased = var * count / jnp.maximum(count - 1, 1)
+                kept_mean.value += (1 - NORM_MOMENTUM) * (mean - kept_mean.value)
+                kept_var.value += (1 - NORM_MOMENTUM) * (unbiased - kept_var.value)
+        gain = scale * lax.rsqrt(var + NORM_EPSILON)
+        offset = bias - mean * gain
+        return x * _along(gain, x, self.channel_axis) + _along(offset, x, self.channel_axis)
+
+    def _statistics(self, x: Array, training: Training) -> tuple[Array, Array, Array]:
+        kept = (self.channel_axis, self.batch_axis)
+        within = tuple(axis for axis in range(x.ndim) if axis not in kept)
+        sums = jnp.stack([x.sum(within), (x * x).sum(within)])
+        sums = sums if self.channel_axis < self.batch_axis else sums.swapaxes(1, 2)
+        sums = jnp.concatenate([sums, jnp.full_like(sums[:1], x.size / sums[0].size)])
+        if training.mask is not None:
+            sums = jnp.where(training.mask[None, None], sums, 0)
+        totals = sums.sum(-1)
+        if training.axis_name:
+            totals = lax.psum(totals, training.axis_name)
+        count = jnp.maximum(totals[2], 1)
+        mean = totals[0] / count
+        return mean, jnp.maximum(totals[1] / count - mean * mean, 0), count
+
+
+class ConvBlock(nn.Module):
+    """A `Conv`, with parameters laid out as `nn.Conv`'s."""
+
+    layer: Conv
+    architecture: Architecture
+
+    @nn.compact
+    def __call__(self, x: Array, training: Training | None) -> Array:
+        layer = self.layer
+        kernel, bias = _parameters(self, (layer.kernel, layer.kernel, x.shape[-1], layer.channels))
+        if layer.pad:
+            x = jnp.pad(x, ((0, 0), (layer.pad,) * 2, (layer.pad,) * 2, (0, 0)))
+        x, kernel = nn.dtypes.promote_dtype(x, kernel)
+        folded = self._folds(x)
+        convolve = convolution.convolve_folded if folded else convolution.convolve
+        channel_axis, batch_axis = (1, 4) if folded else (3, 0)
+        activation = _function(layer.activation)
+
+        def pool(z: Array) -> Array:
+            if layer.pooling is None:
+                return z
+            places = z if folded else convolution.pooling_places(z)
+            return (convolution.largest if layer.pooling == "max" else convolution.average)(places)
+
+        z = convolve(x, kernel)
+        commutes = layer.pooling == "max" and activation in _RISING
+        if commutes and not layer.batch_norm:
+            z = pool(z)
+            z = activation(z + _along(bias, z, 0 if folded else 3))
+        else:
+            z += _along(bias, z, channel_axis)
+            if layer.batch_norm:
+                z = BatchNorm(channel_axis, batch_axis, name="norm")(z, training)
+            z = activation(pool(z)) if commutes else pool(activation(z))
+        if not commutes or layer.batch_norm:
+            # Else XLA recomputes the next layer's input gradient for each place and each use.
+            z = lax.optimization_barrier(z)
+        return z.transpose(3, 1, 2, 0) if folded else z
+
+    def _folds(self, x: Array) -> bool:
+        """Folding wins while channels are too few to fill a vector register and the batch can."""
+        layer = self.layer
+        # It never computes an odd last row, which batch norm's statistics must include.
+        whole = not layer.batch_norm or x.shape[1] % 2 == x.shape[2] % 2 == 0
+        possible = layer.pooling is not None and layer.kernel % 2 == 1 and whole
+        return possible and layer.channels <= 16 and len(x) >= 8
+
+
+class DenseBlock(nn.Module):
+    """A `Dense`, with parameters laid out as `nn.Dense`'s."""
+
+    layer: Dense
+    architecture: Architecture
+
+    @nn.compact
+    def __call__(self, x: Array, training: Training | None) -> Array:
+        layer = self.layer
+        if layer.span:
+            x = _neighbouring_columns(x, layer.span)
+        elif x.ndim == 4:
+            x = _flatten(x)
+        kernel, bias = _parameters(self, (x.shape[-1], layer.features))
+        x = x @ kernel
+        x = _function(layer.activation)(x + _along(bias, x, x.ndim - 1))
+        if training is None or not layer.dropout:
+            return x
+        keys = example_keys(self.make_rng("dropout"), len(x), training.axis_name)
+        keep = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - layer.dropout, x.shape[1:]))(keys)
+        return jnp.where(keep, x / (1 - layer.dropout), 0)
+
+
+def _flatten(x: Array) -> Array:
+    features = math.prod(x.shape[1:])
+    if 1 < x.shape[-1] <= 16:
+        # The same values as below, but a folded convolution's batch stays innermost in memory.
+        return x.transpose(1, 2, 3, 0).reshape(features, len(x)).T
+    return x.reshape(len(x), features)
+
+
+def _neighbouring_columns(x: Array, span: int) -> Array:
+    if x.ndim == 4:
+        x = x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
+    padded = jnp.pad(x, ((0, 0), (span // 2, span // 2), (0, 0)))
+    return jnp.concatenate([padded[:, i : i + x.shape[1]] for i in range(span)], -1)
+
+
+def _parameters(block: ConvBlock | DenseBlock, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    bound = math.prod(shape[:-1]) ** -0.5
+
+    def fan_in(key: Array, shape: tuple[int, ...]) -> Array:
+        return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
+
+    initializers: dict[str, Any] = {
+        "glorot": nn.initializers.glorot_uniform(),
+        "fan-in": fan_in,
+        "zeros": nn.initializers.zeros,
+    }
+    return (
+        block.param("kernel", initializers[block.architecture.kernel_init], shape),
+        block.param("bias", initializers[block.architecture.bias_init], shape[-1:]),
+    )
+
+
+def _function(activation: Activation) -> Callable[[Array], Array]:
+    return activation if callable(activation) else getattr(jax.nn, activation or "identity")
+
+
+def _along(vector: Array, x: Array, axis: int) -> Array:
+    """Shape `vector` to broadcast along one axis of `x`."""
+    return vector.reshape([-1 if i == axis else 1 for i in range(x.ndim)])

@@ -1,0 +1,115 @@
+"""Ink at the size, position and stroke width that the networks were trained on."""
+
+import math
+
+import cv2
+import numpy as np
+
+from lenet_jax.pictures.page import Page, extent
+
+DIGIT_SIZE, _DIGIT_BOX = 28, 20
+LINE_HEIGHT, _LINE_BOX = 32, 28
+WINDOW, STRIDE = (LINE_HEIGHT, 160), 4
+"""The line network sees a window at a time, and answers once for every `STRIDE` columns of it."""
+NONE, SEVERAL = 10, 11
+"""The labels, after the ten digits, of a frame that holds no digit and of one that holds more."""
+
+_THINNEST, _THICKENED = 0.08, 0.105
+"""Strokes thinner than the first share of the writing's size are widened to the second."""
+_OVERSAMPLE = 3
+
+
+def frame_digit(ink: np.ndarray) -> np.ndarray:
+    """As MNIST was made: fitted into 20x20, then centred by its mass in 28x28, as `uint8`."""
+    frame = np.zeros((DIGIT_SIZE, DIGIT_SIZE), np.uint8)
+    left, top, width, height = ink_box(ink)
+    if not width:
+        return frame
+    ink = ink[top : top + height, left : left + width]
+    digit, _ = _fit(ink, max(height, width), _DIGIT_BOX)
+    moments = cv2.moments(digit)
+    top, left = (
+        min(
+            max(round(DIGIT_SIZE / 2 - moments[axis] / max(moments["m00"], 1)), 0),
+            DIGIT_SIZE - side,
+        )
+        for axis, side in zip(("m01", "m10"), digit.shape, strict=True)
+    )
+    frame[top : top + len(digit), left : left + digit.shape[1]] = digit
+    return frame
+
+
+def frame_line(ink: np.ndarray, tilt: float) -> tuple[np.ndarray, np.ndarray]:
+    """A line made level and 28 pixels high within 32, as `uint8`.
+
+    Also gives (a, b, c): the point (x, y) of `ink` lands in column a x + b y + c.
+    """
+    cos, sin = math.cos(tilt), math.sin(tilt)
+    turn = np.array([[cos, sin], [-sin, cos]])
+    corners = turn @ (np.array([[0, 1, 0, 1], [0, 0, 1, 1]]) * np.array(ink.shape[::-1])[:, None])
+    shift = np.rint(1 - corners.min(1))
+    size = (np.ptp(corners, axis=1) + 2).astype(int).tolist()
+    level = cv2.warpAffine(ink, np.column_stack([turn, shift]), size)
+    left, top, width, height = ink_box(level)
+    # Something flatter than any writing would otherwise be enlarged without bound.
+    tall = max(height, width // 200, 1)
+    line, margin = _fit(level[top : top + height + 1, left : left + width + 1], tall + 1, _LINE_BOX)
+    above = (LINE_HEIGHT - len(line)) // 2
+    scale = (line.shape[1] - 2 * margin) / (width + 1)
+    columns = np.array([cos * scale, sin * scale, (shift[0] - left + 0.5) * scale + margin])
+    return cv2.copyMakeBorder(line, above, LINE_HEIGHT - len(line) - above, 0, 0, 0), columns
+
+
+def lone_digit(page: Page) -> np.ndarray:
+    """All of a page's writing as one digit's ink, without scraps that the sides cut off."""
+    if not page.lines:
+        return np.zeros((1, 1), np.float32)
+    left, top, right, bottom = extent(page.lines)
+    ink = np.zeros((bottom - top, right - left), np.float32)
+    for line in page.lines:
+        (x, y), (height, width) = line.origin, line.ink.shape
+        masses = np.bincount(line.marks.ravel(), line.ink.ravel())
+        sides = [side for side, cut in ((0, x == 0), (-1, x + width == page.ink.shape[1])) if cut]
+        keep = np.ones(len(masses), bool)
+        for mark in np.unique(line.marks[:, sides]):
+            rows, cols = (np.flatnonzero((line.marks == mark).any(axis)) for axis in (1, 0))
+            scrap = masses[mark] < 0.5 * masses.max() and len(rows) < 0.75 * height
+            keep[mark] = not (scrap and len(cols) < 0.3 * page.ink.shape[1])
+        ink[y - top : y - top + height, x - left : x - left + width] += line.ink * keep[line.marks]
+    return ink
+
+
+def ink_box(ink: np.ndarray) -> tuple[int, int, int, int]:
+    """Left, top, width and height of what is inked."""
+    left, top, width, height = cv2.boundingRect((ink > 0.03).view(np.uint8))
+    return left, top, width, height
+
+
+def _fit(ink: np.ndarray, size: int, box: int) -> tuple[np.ndarray, float]:
+    """Scale so that `size` pixels become `box`, widening thin strokes; also the margin added."""
+    missing = _THICKENED - _stroke_width(ink) / size
+    reach = round(missing * box * _OVERSAMPLE / 2) if missing > _THICKENED - _THINNEST else 0
+    if reach:
+        ink = _scaled(ink, (box * _OVERSAMPLE - 2 * reach) / size)
+        ink = cv2.copyMakeBorder(ink, reach, reach, reach, reach, cv2.BORDER_CONSTANT)
+        pen = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
+        ink, size = cv2.dilate(ink, pen), box * _OVERSAMPLE
+    ink = _scaled(ink, box / size)
+    strokes = ink[ink >= 0.3 * ink.max()]
+    middle = np.sort(strokes)[int(0.8 * len(strokes))]
+    return cv2.convertScaleAbs(ink.clip(0), alpha=255 / max(middle, 1e-6)), reach / _OVERSAMPLE
+
+
+def _scaled(ink: np.ndarray, factor: float) -> np.ndarray:
+    size = [max(round(side * factor), 1) for side in ink.shape[::-1]]
+    return cv2.resize(ink, size, interpolation=cv2.INTER_AREA if factor <= 1 else cv2.INTER_CUBIC)
+
+
+def _stroke_width(ink: np.ndarray) -> float:
+    """Twice the area over the outline's length."""
+    padded = cv2.copyMakeBorder(ink, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    steps = sum(
+        cv2.norm(a, b, cv2.NORM_L1)
+        for a, b in ((padded[1:], padded[:-1]), (padded[:, 1:], padded[:, :-1]))
+    )
+    return 2 * float(ink.sum()) / max(steps * math.pi / 4, 1e-6)

@@ -1,0 +1,148 @@
+"""A recipe is a network and how it is trained. docs/training.md gives each one's accuracy."""
+
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from lenet_jax import architecture
+from lenet_jax.architecture import Architecture
+from lenet_jax.errors import InputError
+
+# Each optimiser's usual settings, which it gets when it replaces a recipe's own.
+OPTIMIZERS: dict[str, dict[str, float]] = {
+    "adamw": {"learning_rate": 1e-3, "weight_decay": 1e-2, "momentum": 0.0},
+    "adam": {"learning_rate": 1e-3, "weight_decay": 0.0, "momentum": 0.0},
+    "sgd": {"learning_rate": 0.03, "weight_decay": 0.0, "momentum": 0.9},
+    "adagrad": {"learning_rate": 0.01, "weight_decay": 0.0, "momentum": 0.0},
+    "adadelta": {"learning_rate": 1.0, "weight_decay": 0.0, "momentum": 0.0},
+}
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """How far each image may be changed, drawn afresh every time it is trained on."""
+
+    degrees: float = 0.0
+    shear: float = 0.0
+    scale: float = 0.0
+    shift: float = 0.0
+    """In pixels."""
+    power: float = 1.0
+    """Pixels are raised to between `1 / power` and `power`, which changes the stroke's weight."""
+    warp: float = 0.0
+    """The deviation, in pixels, of a smooth random displacement."""
+    mirror: bool = False
+
+
+DISTORTIONS = {
+    "none": None,
+    "handwriting": Distortion(degrees=8, shear=0.1, scale=0.09, shift=1, power=1.6, warp=0.56),
+    "objects": Distortion(scale=0.04, shift=1, mirror=True),
+}
+
+
+def _setting(
+    default: Any, about: str, low: float = -math.inf, high: float = math.inf, choices: Any = None
+) -> Any:
+    """A field that is also a flag. Numbers must lie in [low, high)."""
+    metadata = {"about": about, "low": low, "high": high, "choices": choices}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a run's result."""
+
+    name: str = "lenet"
+    network: Architecture = architecture.LENET
+    data: str = _setting("mnist", "a dataset's name, a folder, a CSV or an .npz file")
+    test_data: str = _setting("", "a separate test set")
+    validation: float = _setting(0.0, "share of the training set to hold out", 0, 1)
+    epochs: int = _setting(30, "passes over the training set", 1, 100_001)
+    batch_size: int = _setting(128, "examples per step, over all devices", 1, 65_537)
+    optimizer: str = _setting("adamw", "brings its own rate and decay", choices=OPTIMIZERS)
+    learning_rate: float = _setting(1e-3, "the peak, under a schedule", 1e-30, 1e30)
+    weight_decay: float = _setting(1e-2, "decoupled in adamw, else added to the gradient", 0, 1e30)
+    momentum: float = _setting(0.0, "for sgd", 0, 1)
+    schedule: str = _setting("constant", "of the learning rate", choices=("constant", "cosine"))
+    warmup_steps: int = _setting(0, "steps over which the rate rises from zero", 0, 2**31)
+    loss: str = _setting("cross-entropy", "what is minimised", choices=("cross-entropy", "mse"))
+    label_smoothing: float = _setting(0.0, "share of the target spread over all classes", 0, 1)
+    mean: float = _setting(0.0, "subtracted from pixels in [0, 1]", -1e6, 1e6)
+    std: float = _setting(1.0, "then they are divided by this", 1e-6, 1e6)
+    distortions: str = _setting("none", "random changes to training images", choices=DISTORTIONS)
+    seed: int = _setting(0, "for weights, shuffling, dropout and distortions", 0, 2**32)
+    log_every: int = _setting(2, "epochs between evaluations", 1)
+    save_every: int = _setting(5, "epochs between checkpoints", 1)
+
+    def __post_init__(self) -> None:
+        for name, setting in SETTINGS.items():
+            value, rules, kind = getattr(self, name), setting.metadata, type(setting.default)
+            if not isinstance(value, (int, float) if kind is float else kind):
+                raise InputError(f"{flag(name)} must be {kind.__name__}, not {value!r}")
+            if rules["choices"] and value not in rules["choices"]:
+                raise InputError(f"{flag(name)} must be one of {', '.join(rules['choices'])}")
+            if kind is not str and not rules["low"] <= value < rules["high"]:
+                limit = f" and below {rules['high']}" if rules["high"] < 1e30 else ""
+                raise InputError(
+                    f"{flag(name)} must be a finite number of at least {rules['low']}{limit}, "
+                    f"not {value}"
+                )
+
+
+SETTINGS = {setting.name: setting for setting in fields(Recipe) if setting.metadata}
+
+
+def flag(setting: str) -> str:
+    """The command-line name of a setting."""
+    return "--" + setting.replace("_", "-")
+
+
+_ADAM = Recipe(optimizer="adam", weight_decay=0.0)
+_SGD = Recipe(optimizer="sgd", weight_decay=0.0)
+_COSINE = Recipe(schedule="cosine", warmup_steps=100, weight_decay=0.05, label_smoothing=0.1)
+_LENET32 = replace(_ADAM, batch_size=512, epochs=2)
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe(),
+        replace(_ADAM, name="lenet-l2", weight_decay=1e-2),
+        replace(_COSINE, name="quick", learning_rate=1e-2, epochs=3),
+        replace(_COSINE, name="best", learning_rate=4e-3, distortions="handwriting"),
+        replace(
+            _SGD,
+            name="lenet5-fashion",
+            network=architecture.LENET5,
+            data="fashion_mnist",
+            learning_rate=0.1,
+            batch_size=256,
+            epochs=10,
+        ),
+        replace(
+            _COSINE,
+            name="best-fashion",
+            network=architecture.FASHION_NET,
+            data="fashion_mnist",
+            learning_rate=4e-3,
+            distortions="objects",
+            epochs=20,
+        ),
+        replace(_ADAM, name="convnet", network=architecture.CONVNET, batch_size=32, epochs=10),
+        replace(
+            _SGD,
+            name="mlp",
+            network=architecture.PERCEPTRON,
+            mean=0.1307,
+            std=0.3081,
+            loss="mse",
+            learning_rate=0.01,
+            momentum=0.9,
+            batch_size=512,
+            epochs=3,
+        ),
+        replace(_LENET32, name="lenet32", network=architecture.LENET32),
+        replace(_LENET32, name="lenet32-bn", network=architecture.LENET32_BN),
+        replace(_LENET32, name="lenet32-wide", network=architecture.LENET32_WIDE),
+    )
+}

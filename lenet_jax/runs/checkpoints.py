@@ -1,0 +1,91 @@
+"""One epoch's folder: an Orbax checkpoint, the run's description, and digests of both.
+
+Orbax does not notice a flipped bit, so the digests are checked before it reads anything.
+"""
+
+import contextlib
+import hashlib
+import logging
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lenet_jax.errors import InputError
+from lenet_jax.runs.description import FILE_NAME, Description, read_description
+from lenet_jax.storage import flush
+
+DIGESTS = "SHA256SUMS"
+ARRAYS = "arrays"
+
+
+def save_checkpoint(folder: Path, description: Description, arrays: dict[str, Any]) -> None:
+    """Write a tree of NumPy arrays to a new folder, which appears whole or not at all."""
+    partial = folder.resolve().with_name(f".partial-{secrets.token_hex(4)}")
+    try:
+        partial.mkdir()
+        (partial / FILE_NAME).write_text(description.to_json(), encoding="utf-8")
+        with _orbax() as orbax:
+            orbax.save(partial / ARRAYS, arrays)
+        (partial / DIGESTS).write_bytes(_digests(partial))
+        for path in filter(Path.is_file, partial.rglob("*")):
+            flush(path)
+        partial.rename(folder)
+    except Exception as error:  # Orbax and TensorStore report a full disk as a ValueError
+        full = "No space left" in str(error)
+        reason = "no space left on the disk" if full else str(error).partition("\n")[0][:200]
+        raise InputError(f"cannot save {folder}: {reason}; earlier checkpoints stand") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def verify_checkpoint(folder: Path) -> Description:
+    """The checkpoint's description, once every file is known to be as it was written."""
+    description = read_description(folder)
+    listed = (folder / DIGESTS).read_bytes() if (folder / DIGESTS).is_file() else b""
+    if changed := set(listed.splitlines(True)) ^ set(_digests(folder).splitlines(True)):
+        name = max(changed, key=len)[66:].decode(errors="replace").strip() if listed else DIGESTS
+        raise InputError(f"checkpoint {folder} is damaged: {name} is altered or missing")
+    return description
+
+
+def load_checkpoint(folder: Path) -> tuple[Description, dict[str, Any]]:
+    """A verified checkpoint's description and NumPy arrays, which suit any device layout."""
+    description = verify_checkpoint(folder)
+    try:
+        with _orbax() as orbax:
+            return description, orbax.load(folder.resolve() / ARRAYS)
+    except Exception as error:  # the cause is hidden behind a misleading NoEntryError
+        raise InputError(f"cannot load {folder}: {error.__cause__ or error}") from error
+
+
+def _digests(folder: Path) -> bytes:
+    """What `sha256sum` would print, leaving out what file managers add."""
+    strays = (".", "Thumbs.db", "desktop.ini")
+    files = [
+        p for p in (folder / ARRAYS).rglob("*") if p.is_file() and not p.name.startswith(strays)
+    ]
+    return "".join(
+        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder).as_posix()}\n"
+        for path in sorted([folder / FILE_NAME, *files])
+    ).encode(errors="surrogateescape")
+
+
+@contextlib.contextmanager
+def _orbax() -> Iterator[Any]:
+    import jax
+    from orbax.checkpoint import v1
+
+    context: Any = v1.Context()
+    context.array.saving.use_ocdbt = False  # with it, brackets in a path lose the checkpoint
+    # Each host holds all the arrays, so none waits for the others.
+    context.multiprocessing.primary_host = jax.process_index()
+    context.multiprocessing.active_processes = {jax.process_index()}
+    chatter = logging.getLogger("absl")  # warns each time that there are no OCDBT files
+    was_disabled, chatter.disabled = chatter.disabled, True
+    try:
+        with context:
+            yield v1
+    finally:
+        chatter.disabled = was_disabled

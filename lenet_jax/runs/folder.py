@@ -1,0 +1,171 @@
+"""Making, finding and locking run folders, and the logs in them."""
+
+import contextlib
+import itertools
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from lenet_jax.errors import InputError
+from lenet_jax.runs.checkpoints import ARRAYS, DIGESTS
+from lenet_jax.runs.description import FILE_NAME, Description, read_description
+from lenet_jax.storage import write_atomically
+
+Metrics = dict[str, float]
+
+SWEEP_MARKER = "sweep.json"
+
+_EPOCH = re.compile(r"epoch-(\d+)")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training run's folder."""
+
+    path: Path
+
+    def describe(self, description: Description) -> None:
+        """Write `run.json`."""
+        write_atomically(self.path / FILE_NAME, description.to_json().encode())
+
+    def checkpoint(self, epoch: int) -> Path:
+        """Where an epoch's checkpoint belongs."""
+        return self.path / f"epoch-{epoch:04d}"
+
+    def saved_epochs(self) -> list[int]:
+        """The epochs that have a checkpoint folder, rising."""
+        matches = (_EPOCH.fullmatch(child.name) for child in self.path.iterdir())
+        return sorted(int(match[1]) for match in matches if match)
+
+    def metrics(self) -> list[Metrics]:
+        """The logged rows, without any that a crash cut short."""
+        rows = []
+        for line in self._read("metrics.jsonl").splitlines():
+            with contextlib.suppress(ValueError, AttributeError, KeyError, TypeError):
+                row = {name: value + 0 for name, value in json.loads(line).items()}
+                if row.keys() >= {"epoch", "loss", "acc", "test_loss", "test_acc"}:
+                    rows.append(row)
+        return rows
+
+    def step_losses(self) -> np.ndarray:
+        """The training loss at every step."""
+        stored = self._read("losses.f32")
+        return np.frombuffer(stored, "<f4", len(stored) // 4)
+
+    def log_metrics(self, row: Metrics) -> None:
+        """Add a row to `metrics.jsonl`."""
+        self._append("metrics.jsonl", _json_line(row))
+
+    def log_losses(self, losses: np.ndarray) -> None:
+        """Add steps to `losses.f32`."""
+        self._append("losses.f32", losses.astype("<f4").tobytes())
+
+    def rewind(self, epoch: int, steps: int) -> None:
+        """Forget what was logged after `epoch`, and set aside any later, unusable checkpoints."""
+        rows = [row for row in self.metrics() if row["epoch"] <= epoch]
+        write_atomically(self.path / "metrics.jsonl", b"".join(map(_json_line, rows)))
+        losses = self.step_losses()[:steps]
+        losses = np.pad(losses, (0, steps - len(losses)), constant_values=np.nan)
+        write_atomically(self.path / "losses.f32", losses.tobytes())
+        for later in (self.checkpoint(saved) for saved in self.saved_epochs() if saved > epoch):
+            later.replace(new_folder(self.path, f"damaged-{later.name}") / later.name)
+        for partial in self.path.glob(".partial-*"):
+            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainers out. The system releases the lock if this process dies."""
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"another process is training {self.path}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes() if (self.path / name).is_file() else b""
+
+    def _append(self, name: str, contents: bytes) -> None:
+        try:
+            with (self.path / name).open("ab") as file:
+                file.write(contents)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path / name)) from None
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    """A folder that did not exist before, even if another process asks for the same name."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for attempt in itertools.count(1):
+        folder = parent / (name if attempt == 1 else f"{name}-{attempt}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+    raise AssertionError
+
+
+def dated(name: str) -> str:
+    """A folder name that sorts by time."""
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+
+
+def find_runs(path: Path) -> list[Run]:
+    """The run at `path`, or else the runs directly in it, oldest first."""
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder" if path.exists() else f"{path} does not exist")
+    if _is_checkpoint(path):
+        raise InputError(f"{path} is one epoch's checkpoint: name the run's folder")
+    if _is_run(path):
+        return [Run(path)]
+    runs = [Run(child) for child in path.iterdir() if _is_run(child) and not _is_checkpoint(child)]
+    if not runs:
+        raise InputError(f"{path} holds no runs; `lenet-jax train` makes one")
+    return sorted(runs, key=_created)
+
+
+def runs_meant_by(path: Path) -> list[Run]:
+    """All the runs of a sweep, the run that a checkpoint belongs to, or else the newest run."""
+    if _is_checkpoint(path):
+        return [Run(path.resolve().parent)]
+    runs = find_runs(path)
+    return runs if (path / SWEEP_MARKER).is_file() else runs[-1:]
+
+
+def find_checkpoint(path: Path) -> Path:
+    """An epoch's folder itself, a run's last one, or that of the newest run that has any."""
+    if _is_checkpoint(path):
+        return path
+    for run in reversed(find_runs(path)):
+        if epochs := run.saved_epochs():
+            return run.checkpoint(epochs[-1])
+    raise InputError(f"{path} holds no checkpoint yet")
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return (path / DIGESTS).is_file() or (path / ARRAYS).is_dir()
+
+
+def _is_run(path: Path) -> bool:
+    return (path / FILE_NAME).is_file() or (path.is_dir() and any(path.glob("epoch-[0-9]*")))
+
+
+def _created(run: Run) -> str:
+    for folder in (run.path, *map(run.checkpoint, run.saved_epochs())):
+        with contextlib.suppress(InputError):
+            return read_description(folder).created
+    # An unreadable run keeps its place, so that an older one is not taken for it unnoticed.
+    return datetime.fromtimestamp(run.path.stat().st_mtime, UTC).isoformat()
+
+
+def _json_line(row: Metrics) -> bytes:
+    return json.dumps(row).encode() + b"\n"

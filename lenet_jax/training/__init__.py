@@ -1,0 +1,1 @@
+"""Training: `step` is pure, `epoch` runs it over devices, `loop` logs and saves."""
