@@ -109,7 +109,7 @@ RECIPES = {
         Recipe(),
         replace(_ADAM, name="lenet-l2", weight_decay=1e-2),
         replace(_COSINE, name="quick", learning_rate=1e-2, epochs=3),
-        replace(_COSINE, name="best", learning_rate=4e-3, distortions="handwriting"),
+        replace(_COSINE, name="best", learning_rate=4e-3, epochs=60, distortions="handwriting"),
         replace(
             _SGD,
             name="lenet5-fashion",
@@ -125,7 +125,6 @@ RECIPES = {
             network=architecture.FASHION_NET,
             data="fashion_mnist",
             learning_rate=4e-3,
-            distortions="objects",
             epochs=20,
         ),
         replace(_ADAM, name="convnet", network=architecture.CONVNET, batch_size=32, epochs=10),

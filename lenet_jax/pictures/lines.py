@@ -40,10 +40,18 @@ def find_lines(ink: np.ndarray) -> list[Line]:
     boxes, cores = stats[numbers, :4].astype(float), cores[numbers]
     left, top, width, height = boxes.T
     outer = (left == 0) | (top == 0) | (left + width == ink.shape[1]) | (top + height == len(ink))
+    rim_y, rim_x = (1 + side // 20 for side in ink.shape)
+    inside = np.s_[rim_y:-rim_y, rim_x:-rim_x]
+    on_rim = np.bincount(marks[inside][ink[inside] > _CORE], minlength=count)[numbers] < 0.15 * cores
     # What the frame cuts off is more often the paper's edge or a neighbour than the subject.
     weights = cores * np.minimum(height / width * 3, 1) * np.where(outer, 0.35, 1)
+    weights[on_rim] *= 1e-3
     usual = _weighted_quantile(height, weights, 0.6)
     foreign = outer & (height > 2.5 * usual) | (width > 6 * height) & (width > 2 * usual)
+    if on_rim.all():  # small writing in a corner, or only the edge of the paper
+        foreign |= outer & (np.maximum(width, height) > 2.5 * np.minimum(width, height))
+    else:
+        foreign |= on_rim & (height > 1.35 * usual) | on_rim & outer & (height < 0.55 * usual)
     heavy = cores > 0.06 * _weighted_quantile(cores, weights, 0.3)
     tall = ~foreign & heavy & (height > 0.4 * usual)
     if not tall.any():

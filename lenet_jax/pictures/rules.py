@@ -37,7 +37,7 @@ def erase_rules(contrast: np.ndarray, faint: float) -> np.ndarray:
     if not rules:
         return contrast
     erased = _erased(contrast, rules)
-    height = _tallest(erased, max(faint, 0.4 * float(erased.max())))
+    height = tallest(erased, max(faint, 0.4 * float(erased.max())))
     kept = [rule for rule in rules if _is_no_stroke(rule, contrast, erased, height, len(rules))]
     return erased if len(kept) == len(rules) else _erased(contrast, kept)
 
@@ -115,21 +115,28 @@ def _follow(
 
 
 def _erased(contrast: np.ndarray, rules: list[_Rule]) -> np.ndarray:
-    erased = contrast.copy()
+    erased, ruled = contrast.copy(), np.zeros(contrast.shape, bool)
     for rule in rules:
         image = erased.T if rule.steep else erased
         band = _band(rule.rows, int(rule.thickness * 0.75) + 2, len(image))
         strip = image[band, rule.cols]
+        (ruled.T if rule.steep else ruled)[band, rule.cols] = True
         # A crossing stroke is inked on both sides, if perhaps a little further along.
         sides = cv2.dilate(strip[[0, -1]], np.ones((1, len(band) // 2 | 1), np.uint8))
         crossing = sides.min(0)[None]
         usual = cv2.dilate(np.median(strip, axis=1, keepdims=True), np.ones((3, 1), np.uint8))
-        darker = strip > 1.5 * usual + 0.25 * rule.contrast
+        darker = strip > 1.25 * usual + 0.2 * rule.contrast
         kept = np.where(darker, strip, np.minimum(strip, crossing))
         image[band[1:-1], rule.cols] = kept[1:-1]
         if rule.rows.min() < len(band) / 2 or rule.rows.max() > len(image) - 1 - len(band) / 2:
             # At the picture's edge one side is missing, and the rule would vouch for itself.
             image[band, rule.cols] = np.where(darker, strip, 0)
+    if rules:
+        # What is left wholly on the rules, as where two of them cross, is no writing either.
+        inked = erased > 0.25 * min(rule.contrast for rule in rules)
+        count, marks = cv2.connectedComponents(inked.view(np.uint8))
+        beyond = np.bincount(marks[inked & ~ruled], minlength=count)
+        erased[ruled & (beyond < 2)[marks]] = 0
     return erased
 
 
@@ -138,6 +145,7 @@ def _band(rows: np.ndarray, reach: int, height: int) -> np.ndarray:
     return (np.rint(rows).astype(int) + np.arange(-reach, reach + 1)[:, None]).clip(0, height - 1)
 
 
-def _tallest(contrast: np.ndarray, threshold: float) -> int:
+def tallest(contrast: np.ndarray, threshold: float) -> int:
+    """The height of the tallest mark above `threshold`."""
     stats = cv2.connectedComponentsWithStats((contrast > threshold).view(np.uint8))[2]
     return int(stats[1:, cv2.CC_STAT_HEIGHT].max(initial=0))
