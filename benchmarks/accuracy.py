@@ -29,7 +29,9 @@ def main() -> None:
                 members = [new_member(member, splits, Path(scratch), name) for member in group]
                 for event in run_epochs(members, splits):
                     if isinstance(event, Logged):
-                        by_epoch.setdefault(event.row["epoch"], []).append(100 * event.row["test_acc"])
+                        by_epoch.setdefault(event.row["epoch"], []).append(
+                            100 * event.row["test_acc"]
+                        )
         cells = (
             f"epoch {epoch}: {statistics.fmean(a):.2f} ({min(a):.2f}-{max(a):.2f}) of {len(a)}"
             for epoch, a in by_epoch.items()

@@ -32,7 +32,9 @@ def main() -> None:
             "summary": ("summary",),
             "train --help": ("train", "--help"),
         }
-        for number, (title, words) in enumerate(list(jobs.items())[: 1 if args.train_only else None]):
+        for number, (title, words) in enumerate(
+            list(jobs.items())[: 1 if args.train_only else None]
+        ):
             env = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache{number}"}
             rivals = {"ours": command(sys.executable, "-m", "lenet_jax", *words, env=env)}
             cold = race(rivals, rounds=1, warm=0)["ours"]

@@ -86,7 +86,9 @@ def main() -> None:
     devices.start()
     print(devices.describe(), "jax", jax.__version__)
     for name, batch_size in itertools.product(args.recipes, args.batch_size):
-        recipe = replace(RECIPES[name], data="mnist", batch_size=batch_size or RECIPES[name].batch_size)
+        recipe = replace(
+            RECIPES[name], data="mnist", batch_size=batch_size or RECIPES[name].batch_size
+        )
         data = load_splits(recipe).train.take(np.arange(args.examples) % 60_000)
         rivals = {"ours": ours([recipe], data), "floor": products_alone(recipe, len(data))}
         rivals["torch"] = Twin(recipe, data.images, data.labels, compiled=False).epoch

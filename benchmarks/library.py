@@ -51,7 +51,9 @@ def main() -> None:
         blocks = list(blocks_of(part))
         rivals = {
             "ours": functools.partial(score_blocks, state.model, recipe, variables, blocks),
-            "torch": functools.partial(twin.evaluate, model, *twin.resident(recipe, part.images, part.labels)),
+            "torch": functools.partial(
+                twin.evaluate, model, *twin.resident(recipe, part.images, part.labels)
+            ),
         }
         report(f"evaluation, {count}", race(rivals, 20 if count < 10**5 else 2), unit="ms")
 

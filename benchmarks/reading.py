@@ -66,11 +66,16 @@ def main() -> None:
         for name, reader in readers.items():
             tally = collections.defaultdict(list)
             for row, (text, marked) in zip(chosen, reader(chosen), strict=True):
-                keys = ("all", "marked" if marked else "unmarked", row.get("kind"), row.get("source"))
+                keys = (
+                    "all",
+                    "marked" if marked else "unmarked",
+                    row.get("kind"),
+                    row.get("source"),
+                )
                 for key in filter(None, keys if name == "ours" else keys[:1]):
                     tally[key].append(text == row["label"])
             for key, right in tally.items():
-                print(f"{kind}, {name}, {key}: {sum(right)} of {len(right)} ({sum(right) / len(right):.1%})")
+                print(f"{kind}, {name}, {key}: {sum(right)} of {len(right)}")
         times = race({name: lambda r=r, c=chosen: r(c) for name, r in readers.items()}, 3, warm=0)
         report(f"{kind}, each", {n: t / len(chosen) for n, t in times.items()}, "rapidocr", "ms")
 

@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Mapping
 
 
-def race(rivals: Mapping[str, Callable[[], object]], rounds: int = 5, warm: int = 1) -> dict[str, float]:
+def race(
+    rivals: Mapping[str, Callable[[], object]], rounds: int = 5, warm: int = 1
+) -> dict[str, float]:
     """Each rival's best time in seconds, after `warm` untimed rounds."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(warm + rounds):

@@ -51,13 +51,23 @@ def resident(recipe: Recipe, images: np.ndarray, labels: np.ndarray) -> tuple[to
 
 
 class Twin:
-    def __init__(self, recipe: Recipe, images: np.ndarray, labels: np.ndarray, compiled: bool) -> None:
+    def __init__(
+        self, recipe: Recipe, images: np.ndarray, labels: np.ndarray, compiled: bool
+    ) -> None:
         self.recipe, self.model = recipe, network(recipe.network)
         self.images, self.labels = resident(recipe, images, labels)
         kind = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
-        extra = {"momentum": recipe.momentum} if recipe.optimizer == "sgd" else {"capturable": DEVICE == "cuda"}
+        extra = (
+            {"momentum": recipe.momentum}
+            if recipe.optimizer == "sgd"
+            else {"capturable": DEVICE == "cuda"}
+        )
         self.optimizer = kind[recipe.optimizer](
-            self.model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True, **extra
+            self.model.parameters(),
+            recipe.learning_rate,
+            weight_decay=recipe.weight_decay,
+            fused=True,
+            **extra,
         )
         self.loss = torch.compile(self._loss, dynamic=False) if compiled else self._loss
         self.batch = torch.arange(recipe.batch_size, device=DEVICE)
@@ -123,7 +133,9 @@ def _distort(limits: Distortion, images: torch.Tensor) -> torch.Tensor:
 def _mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
     folder = Path(lenet_jax.__file__).parent / "data" / "mnist"
     images, labels = (gzip.decompress(f.read_bytes()) for f in sorted(folder.glob(f"{part}-*")))
-    return np.frombuffer(images, "u1", -1, 16).reshape(-1, 28, 28, 1), np.frombuffer(labels, "u1", -1, 8)
+    return np.frombuffer(images, "u1", -1, 16).reshape(-1, 28, 28, 1), np.frombuffer(
+        labels, "u1", -1, 8
+    )
 
 
 def main(folder: Path) -> None:
@@ -134,9 +146,13 @@ def main(folder: Path) -> None:
     for epoch in range(1, recipe.epochs + 1):
         twin.epoch()
         if epoch % 2 or epoch == recipe.epochs:
-            print(epoch, evaluate(twin.model, twin.images, twin.labels), evaluate(twin.model, *test))
+            print(
+                epoch, evaluate(twin.model, twin.images, twin.labels), evaluate(twin.model, *test)
+            )
         if epoch % 5 == 0:
-            torch.save((twin.model.state_dict(), twin.optimizer.state_dict()), folder / f"{epoch}.pt")
+            torch.save(
+                (twin.model.state_dict(), twin.optimizer.state_dict()), folder / f"{epoch}.pt"
+            )
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary
                 layer.pooling and f"{layer.pooling} pool",
             ]
         else:
-            uses = shape[-2] if layer.span else 1
+            uses = shape[-2:][0] if layer.span else 1
             weights = math.prod(shape) // uses * max(layer.span, 1) * layer.features
             others = layer.features
             shape = (uses, layer.features) if layer.span else (layer.features,)
@@ -132,6 +132,6 @@ LENET32 = _lenet32((Conv(6, 3), Conv(16, 3)), (256, 0.0), (128, 0.0))
 LENET32_BN = _lenet32(_NORMED, (512, 0.2), (128, 0.2))
 LENET32_WIDE = _lenet32(_NORMED, (1024, 0.3), (256, 0.2))
 FASHION_NET = Architecture(
-    tuple(Conv(width, 3, pad=1, batch_norm=True) for width in (32, 64, 64)),
-    (Dense(72, dropout=0.1),),
+    (Conv(16, 3, pad=1, batch_norm=True), Conv(48, 3, pad=1), Conv(64, 3, pad=1)),
+    (Dense(104, dropout=0.2),),
 )

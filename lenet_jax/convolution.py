@@ -4,13 +4,14 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnums=2)
 def convolve_folded(
-    x: Float[Array, "batch rows cols inputs"], kernel: Float[Array, "k k inputs outputs"]
+    x: Float[Array, "batch rows cols inputs"], kernel: Float[Array, "k k inputs outputs"], pad: int
 ) -> Float[Array, "4 outputs pooled_rows pooled_cols batch"]:
     """Convolve with an odd-sized kernel, giving the four places of each 2x2 pooling window.
 
@@ -20,31 +21,51 @@ def convolve_folded(
     """
     size, _, inputs, outputs = kernel.shape
     batch, taps = len(x), (size + 1) // 2
-    rows, cols = ((side - size + 1) // 2 for side in x.shape[1:3])
-    split_rows, split_cols = rows + taps - 1, cols + taps - 1
-    split = x.transpose(3, 1, 2, 0)[:, : 2 * split_rows, : 2 * split_cols]
-    split = split.reshape(inputs, split_rows, 2, split_cols, 2, batch).transpose(2, 4, 0, 1, 3, 5)
-    windows = jnp.stack(
-        [split[..., i : i + rows, j : j + cols, :] for i in range(taps) for j in range(taps)]
-    )
-    shifted = jnp.stack(
-        [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i in (0, 1) for j in (0, 1)]
-    )
-    matrix = shifted.reshape(4, taps, 2, taps, 2, inputs, outputs).transpose(0, 6, 1, 3, 2, 4, 5)
-    product = matrix.reshape(4 * outputs, -1) @ windows.reshape(-1, rows * cols * batch)
-    return product.reshape(4, outputs, rows, cols, batch)
+    rows, cols = ((side + 2 * pad - size + 1) // 2 for side in x.shape[1:3])
+    high, wide = rows + taps - 1, cols + taps - 1
+    x = jnp.pad(x.transpose(3, 1, 2, 0), ((0, 0), (pad, pad), (pad, pad), (0, 0)))
+    split = x[:, : 2 * high, : 2 * wide].reshape(inputs, high, 2, wide, 2, batch)
+    split = split.transpose(2, 4, 0, 1, 3, 5)
+    if pad:  # or XLA would pad again for each slice
+        split = lax.optimization_barrier(split)
+    windows = [split[..., i : i + rows, j : j + cols, :] for i in range(taps) for j in range(taps)]
+    matrix = _spread(kernel)
+    if inputs > 1:
+        product = matrix @ jnp.stack(windows).reshape(matrix.shape[1], rows * cols * batch)
+        return product.reshape(4, outputs, rows, cols, batch)
+    # The first layer's gradient is a tiny matrix summed over a long axis; rows keep it in cache.
+    by_rows = jnp.stack([jnp.moveaxis(window, 3, 0) for window in windows], 1)
+    matrices = jnp.broadcast_to(lax.optimization_barrier(matrix), (rows, *matrix.shape))
+    product = matrices @ by_rows.reshape(rows, matrix.shape[1], cols * batch)
+    return product.reshape(rows, 4, outputs, cols, batch).transpose(1, 2, 0, 3, 4)
 
 
-@jax.jit
+def _spread(kernel: Float[Array, "k k inputs outputs"]) -> Float[Array, "4*outputs window"]:
+    """The kernel at each of the four places in the larger window, ordered as the windows are."""
+    size, _, _, outputs = kernel.shape
+    taps, unit = (size + 1) // 2, np.eye(size * size, dtype=kernel.dtype).reshape(size, size, -1)
+    placed = [np.pad(unit, ((i, 1 - i), (j, 1 - j), (0, 0))) for i in (0, 1) for j in (0, 1)]
+    choice = np.reshape(placed, (4, taps, 2, taps, 2, -1)).swapaxes(2, 3).reshape(-1, size * size)
+    # Multiplying by ones and zeros is quicker than padding and transposing such short axes.
+    spread = jnp.matmul(choice, kernel.reshape(size * size, -1), precision="highest")
+    return spread.reshape(4, -1, outputs).swapaxes(1, 2).reshape(4 * outputs, -1)
+
+
+@functools.partial(jax.jit, static_argnums=2)
 def convolve(
-    x: Float[Array, "batch rows cols inputs"], kernel: Float[Array, "k k inputs outputs"]
+    x: Float[Array, "batch rows cols inputs"], kernel: Float[Array, "k k inputs outputs"], pad: int
 ) -> Float[Array, "batch new_rows new_cols outputs"]:
-    """An ordinary unpadded convolution."""
+    """An ordinary convolution."""
     # On CPU, XLA's own convolution is tens of times slower to differentiate inside a loop.
-    return lax.platform_dependent(x, kernel, cpu=_by_patches, default=_by_lax)
+    forms = {"cpu": _by_patches, "default": _by_lax}
+    return lax.platform_dependent(
+        x, kernel, **{k: functools.partial(f, pad) for k, f in forms.items()}
+    )
 
 
-def _by_patches(x: Array, kernel: Array) -> Array:
+def _by_patches(pad: int, x: Array, kernel: Array) -> Array:
+    # The barrier keeps XLA from computing the layer before once for each patch.
+    x = lax.optimization_barrier(jnp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0))))
     size = len(kernel)
     rows, cols = (side - size + 1 for side in x.shape[1:3])
     patches = [x[:, i : i + rows, j : j + cols] for i in range(size) for j in range(size)]
@@ -53,9 +74,9 @@ def _by_patches(x: Array, kernel: Array) -> Array:
     return product.reshape(len(x), rows, cols, kernel.shape[-1])
 
 
-def _by_lax(x: Array, kernel: Array) -> Array:
+def _by_lax(pad: int, x: Array, kernel: Array) -> Array:
     layout = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
+    return lax.conv_general_dilated(x, kernel, (1, 1), [(pad, pad)] * 2, dimension_numbers=layout)
 
 
 @jax.jit

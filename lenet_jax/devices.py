@@ -30,6 +30,13 @@ _GPU_OPTIONS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE,CONDITIONAL",
     "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
 }
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Each device has one core, so an order that keeps data in its cache beats a parallel one.
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    # Before jax 0.12 this pass drops the layers' barriers ahead of the fusion they are to guide.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
 
 
 class Cluster(NamedTuple):
@@ -100,7 +107,8 @@ def compile_over(over: Mesh, function: Callable[..., Any], inputs: Any, outputs:
     """Jit `function` so that each device runs it on its share, as `inputs` and `outputs` say."""
     mapped = jax.shard_map(function, mesh=over, in_specs=inputs, out_specs=outputs, check_vma=False)
     one_gpu = over.size == 1 and "nvidia" in over.devices.flat[0].device_kind.lower()
-    return jax.jit(mapped, compiler_options=_GPU_OPTIONS if one_gpu else None)
+    options = _CPU_OPTIONS if is_cpu(over) else _GPU_OPTIONS if one_gpu else None
+    return jax.jit(mapped, compiler_options=options)
 
 
 def _enable_cache() -> None:

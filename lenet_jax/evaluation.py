@@ -75,10 +75,12 @@ def score_example(
 
 
 def blocks_of(dataset: Dataset) -> Iterator[Block]:
-    """The dataset in blocks of one shape, so that any size needs one compilation."""
+    """The dataset in blocks of one shape, so that all but the smallest share a compilation."""
     mesh = devices.mesh(local=True)
     batches, batch = _BLOCK_SHAPE[devices.is_cpu(mesh)]
     batch = max(batch // (dataset.images[0].size // 784 or 1), 1)
+    if len(dataset) <= 4 * mesh.size * batch:  # not worth padding to a whole block
+        batches = 1
     size = mesh.size * batches * batch
     for first in range(0, len(dataset), size):
         block = [array[first : first + size] for array in (dataset.images, dataset.labels)]
@@ -92,7 +94,7 @@ def blocks_of(dataset: Dataset) -> Iterator[Block]:
 def score_blocks(model: Net, recipe: Recipe, variables: Any, blocks: Iterable[Block]) -> Scores:
     """Results for every real example in `blocks`, as NumPy arrays."""
     mesh = devices.mesh(local=True)
-    score, variables = _compiled(model, recipe, mesh), devices.place(variables, mesh)
+    score, variables = _compiled(recipe, model.num_classes, mesh), devices.place(variables, mesh)
     counts, results = [], []
     for count, images, labels in blocks:
         results.append(score(variables, images, labels))
@@ -117,7 +119,9 @@ def load_test_set(trained: Trained, data: str = "", progress: Progress = no_prog
 
 
 @functools.cache
-def _compiled(model: Net, recipe: Recipe, mesh: Mesh) -> Any:
+def _compiled(recipe: Recipe, num_classes: int, mesh: Mesh) -> Any:
+    model = Net(recipe.network, num_classes)
+
     def score_block(variables: Any, images: Array, labels: Array) -> Scores:
         score_batch = jax.vmap(functools.partial(score_example, model, recipe, variables))
         scores = jax.lax.map(lambda batch: score_batch(*batch), (images, labels))

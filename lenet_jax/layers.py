@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.linen.dtypes import promote_dtype
 from jax import lax
 from jaxtyping import Array, Bool
 
@@ -36,28 +37,30 @@ def example_keys(key: Array, count: int, axis_name: str | None) -> Array:
 
 
 class BatchNorm(nn.Module):
-    """Batch norm as PyTorch defines it, leaving padding out and pooling over devices."""
+    """Batch norm as PyTorch defines it, leaving padding out and pooling over devices.
+
+    It gives the gain and offset that normalise `x + shift`, for the caller to apply where that is
+    cheapest.
+    """
 
     channel_axis: int
     batch_axis: int
 
     @nn.compact
-    def __call__(self, x: Array, training: Training | None) -> Array:
-        shape = (x.shape[self.channel_axis],)
-        scale = self.param("scale", nn.initializers.ones, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
-        kept_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
-        kept_var = self.variable("batch_stats", "var", jnp.ones, shape)
-        mean, var = kept_mean.value, kept_var.value
+    def __call__(self, x: Array, shift: Array, training: Training | None) -> tuple[Array, Array]:
+        scale = self.param("scale", nn.initializers.ones, shift.shape)
+        bias = self.param("bias", nn.initializers.zeros, shift.shape)
+        kept_mean = self.variable("batch_stats", "mean", jnp.zeros, shift.shape)
+        kept_var = self.variable("batch_stats", "var", jnp.ones, shift.shape)
+        mean, var = kept_mean.value - shift, kept_var.value
         if training is not None:
             mean, var, count = self._statistics(x, training)
             if not self.is_initializing():
                 unbiased = var * count / jnp.maximum(count - 1, 1)
-                kept_mean.value += (1 - NORM_MOMENTUM) * (mean - kept_mean.value)
+                kept_mean.value += (1 - NORM_MOMENTUM) * (mean + shift - kept_mean.value)
                 kept_var.value += (1 - NORM_MOMENTUM) * (unbiased - kept_var.value)
         gain = scale * lax.rsqrt(var + NORM_EPSILON)
-        offset = bias - mean * gain
-        return x * _along(gain, x, self.channel_axis) + _along(offset, x, self.channel_axis)
+        return gain, bias - mean * gain
 
     def _statistics(self, x: Array, training: Training) -> tuple[Array, Array, Array]:
         kept = (self.channel_axis, self.batch_axis)
@@ -85,31 +88,32 @@ class ConvBlock(nn.Module):
     def __call__(self, x: Array, training: Training | None) -> Array:
         layer = self.layer
         kernel, bias = _parameters(self, (layer.kernel, layer.kernel, x.shape[-1], layer.channels))
-        if layer.pad:
-            x = jnp.pad(x, ((0, 0), (layer.pad,) * 2, (layer.pad,) * 2, (0, 0)))
-        x, kernel = nn.dtypes.promote_dtype(x, kernel)
+        x, kernel = promote_dtype(x, kernel)
         folded = self._folds(x)
-        convolve = convolution.convolve_folded if folded else convolution.convolve
-        channel_axis, batch_axis = (1, 4) if folded else (3, 0)
+        z = (convolution.convolve_folded if folded else convolution.convolve)(x, kernel, layer.pad)
+        # Counted from the end, the channels are in the same place before and after pooling.
+        axis, batch_axis = (-4, 4) if folded else (-1, 0)
+        gain, offset = None, bias
+        if layer.batch_norm:
+            gain, offset = BatchNorm(z.ndim + axis, batch_axis, name="norm")(z, bias, training)
         activation = _function(layer.activation)
 
         def pool(z: Array) -> Array:
-            if layer.pooling is None:
-                return z
             places = z if folded else convolution.pooling_places(z)
             return (convolution.largest if layer.pooling == "max" else convolution.average)(places)
 
-        z = convolve(x, kernel)
-        commutes = layer.pooling == "max" and activation in _RISING
-        if commutes and not layer.batch_norm:
-            z = pool(z)
-            z = activation(z + _along(bias, z, 0 if folded else 3))
+        def activate(z: Array, gain: Array | None) -> Array:
+            z = z if gain is None else z * _along(gain, z, axis)
+            return activation(z + _along(offset, z, axis))
+
+        if layer.pooling != "max" or activation not in _RISING:
+            z = pool(activate(z, gain)) if layer.pooling else activate(z, gain)
+        elif gain is None:
+            z = activate(pool(z), None)
         else:
-            z += _along(bias, z, channel_axis)
-            if layer.batch_norm:
-                z = BatchNorm(channel_axis, batch_axis, name="norm")(z, training)
-            z = activation(pool(z)) if commutes else pool(activation(z))
-        if not commutes or layer.batch_norm:
+            sign = jnp.where(gain < 0, -1.0, 1.0)  # a negative gain makes the least the largest
+            z = activate(pool(z * _along(sign, z, axis)), gain * sign)
+        if layer.batch_norm or layer.pooling != "max":
             # Else XLA recomputes the next layer's input gradient for each place and each use.
             z = lax.optimization_barrier(z)
         return z.transpose(3, 1, 2, 0) if folded else z
@@ -138,7 +142,7 @@ class DenseBlock(nn.Module):
             x = _flatten(x)
         kernel, bias = _parameters(self, (x.shape[-1], layer.features))
         x = x @ kernel
-        x = _function(layer.activation)(x + _along(bias, x, x.ndim - 1))
+        x = _function(layer.activation)(x + _along(bias, x, -1))
         if training is None or not layer.dropout:
             return x
         keys = example_keys(self.make_rng("dropout"), len(x), training.axis_name)
@@ -184,4 +188,4 @@ def _function(activation: Activation) -> Callable[[Array], Array]:
 
 def _along(vector: Array, x: Array, axis: int) -> Array:
     """Shape `vector` to broadcast along one axis of `x`."""
-    return vector.reshape([-1 if i == axis else 1 for i in range(x.ndim)])
+    return vector.reshape([-1 if i == axis % x.ndim else 1 for i in range(x.ndim)])

@@ -24,14 +24,14 @@ def override(recipe: Recipe, **changes: Any) -> Recipe:
     for name in NETWORK_SETTINGS:
         if name in changes:
             network = _change_network(network, name, changes.pop(name))
-    if changes.get("optimizer", recipe.optimizer) != recipe.optimizer:
-        changes = OPTIMIZERS.get(changes["optimizer"], {}) | changes
+    optimizer = changes.get("optimizer", recipe.optimizer)
+    if "momentum" in changes and optimizer != "sgd":
+        raise InputError(f"--momentum has no effect on {optimizer}: add --optimizer sgd")
+    if optimizer != recipe.optimizer:
+        changes = OPTIMIZERS.get(optimizer, {}) | changes
     if changes.get("data", recipe.data) != recipe.data:
         changes = {"test_data": ""} | changes
-    changed = replace(recipe, network=network, **changes)
-    if changed.momentum and changed.optimizer != "sgd":
-        raise InputError(f"--momentum has no effect on {changed.optimizer}: add --optimizer sgd")
-    return changed
+    return replace(recipe, network=network, **changes)
 
 
 def _change_network(network: Architecture, name: str, value: Any) -> Architecture:

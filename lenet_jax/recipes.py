@@ -125,7 +125,8 @@ RECIPES = {
             network=architecture.FASHION_NET,
             data="fashion_mnist",
             learning_rate=4e-3,
-            epochs=20,
+            distortions="objects",
+            batch_size=64,
         ),
         replace(_ADAM, name="convnet", network=architecture.CONVNET, batch_size=32, epochs=10),
         replace(

@@ -19,13 +19,23 @@ def unseen_digits():
 
 def ink_of(text, rng, size=(480, 640), height=90, gap=0.25, tilt=0.0):
     """Lines of digits, separated by "|", in the middle of a canvas."""
-    rows = [write_row(list(map(int, line)), unseen_digits(), rng, gap)[0] for line in text.split("|") if line]
+    rows = [
+        write_row(list(map(int, line)), unseen_digits(), rng, gap)[0]
+        for line in text.split("|")
+        if line
+    ]
     if not rows:
         return np.zeros(size, np.float32)
     width = max(row.shape[1] for row in rows)
     block = np.vstack([np.pad(row, ((0, 0), (0, width - row.shape[1]))) for row in rows])
     scale = min(height / 48, 0.95 * size[1] / width)
-    block = cv2.resize(block, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    block = cv2.resize(
+        block,
+        None,
+        fx=scale,
+        fy=scale,
+        interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR,
+    )
     centre = np.array(block.shape[::-1]) / 2
     move = cv2.getRotationMatrix2D(centre.tolist(), tilt, 1)
     move[:, 2] += np.array(size[::-1]) / 2 - centre
@@ -49,7 +59,9 @@ def _lines(shape, rng, upright=False, spacing=60, pen=2):
 def _shadow(shape, rng, softness):
     ys, xs = np.indices(shape, np.float32)
     angle = rng.uniform(0, 2 * np.pi)
-    across = (xs - shape[1] * rng.uniform(0.3, 0.7)) * np.cos(angle) + (ys - shape[0] / 2) * np.sin(angle)
+    across = (xs - shape[1] * rng.uniform(0.3, 0.7)) * np.cos(angle) + (ys - shape[0] / 2) * np.sin(
+        angle
+    )
     return 0.72 + 0.28 * np.tanh(across / softness)
 
 
@@ -67,7 +79,11 @@ def _creased(text, rng):
     ink = ink_of(text, rng)
     fold = np.zeros(ink.shape, np.uint8)
     cv2.line(fold, (int(rng.integers(640)), 0), (int(rng.integers(640)), 480), 255, 2, cv2.LINE_AA)
-    return photo(ink, rng, light=(1 - cv2.GaussianBlur(fold, (0, 0), 1.5) / 700) * _shadow(ink.shape, rng, 200))
+    return photo(
+        ink,
+        rng,
+        light=(1 - cv2.GaussianBlur(fold, (0, 0), 1.5) / 700) * _shadow(ink.shape, rng, 200),
+    )
 
 
 def _on_desk(text, rng):
@@ -104,7 +120,9 @@ SCENES = {
     "pen": lambda t, r: photo(ink_of(t, r), r),
     "red pen": lambda t, r: photo(ink_of(t, r), r, (250, 240, 150), (220, 40, 40)),
     "pencil": lambda t, r: photo(ink_of(t, r) * r.uniform(0.5, 1, (480, 640)), r, pen=(160,) * 3),
-    "chalk": lambda t, r: photo(ink_of(t, r) * r.uniform(0.4, 1, (480, 640)), r, (35, 65, 50), (240,) * 3, noise=6),
+    "chalk": lambda t, r: photo(
+        ink_of(t, r) * r.uniform(0.4, 1, (480, 640)), r, (35, 65, 50), (240,) * 3, noise=6
+    ),
     "black on clear": lambda t, r: _transparent(t, r, 0),
     "white on clear": lambda t, r: _transparent(t, r, 255),
     "soft shadow": lambda t, r: photo(ink_of(t, r), r, light=_shadow((480, 640), r, 60)),

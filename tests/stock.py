@@ -1,4 +1,4 @@
-"""The networks on Flax's own layers: the oracle for the tests, and a baseline for the benchmarks."""
+"""The networks on Flax's own layers: the tests' oracle, and a baseline for the benchmarks."""
 
 import flax.linen as nn
 

@@ -74,7 +74,7 @@ def load_splits(
     parts = open_source(recipe.data, choose, progress)
     train = parts.pop("train" if "train" in parts else "test")()
     if len(train.classes) < 2:
-        raise InputError(f"{recipe.data} has only one class, {train.classes[0]!r}")
+        raise InputError(f"{recipe.data} has only one class: {''.join(train.classes)}")
     preparation = choose(train.classes)
     held_out = not (recipe.test_data or parts)
     if held_out:

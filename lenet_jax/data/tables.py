@@ -18,6 +18,7 @@ from lenet_jax.pictures.decode import is_picture
 
 _LABEL_NAMES = ("label", "labels", "class", "classname", "digit", "target", "category", "y")
 _INDEX_NAME = re.compile(r"|id|index|imageid|row|unnamed\d*")
+_NO_VALUE = re.compile(r"|nan|NaN|NULL|[Nn]/[Aa]|#N/A|#[A-Z/0]+[!?]")
 _FEWEST_PIXELS = 64
 _BYTES = {str(value): value for value in range(256)}
 
@@ -46,7 +47,9 @@ def _read_list(
     cells = first[1]
     path_column = next(i for i, cell in enumerate(cells) if is_picture(cell.strip()))
     # Whatever follows a header is data, even a row that does not look like it.
-    headers = [i for i, (_, names) in enumerate(above) if _label_column(names) is not None]
+    headers = [
+        i for i, (_, names) in enumerate(above) if names[1:] and _label_column(names) is not None
+    ]
     if headers:
         label_column, early = _label_column(above[headers[-1]][1]), above[headers[-1] + 1 :]
     else:
@@ -64,7 +67,7 @@ def _read_list(
         if len(cells) > width:
             raise InputError(f"{path}, line {line}: too many cells; quote any with a separator")
         paths.append(os.path.join(path.parent, wanted[0].replace("\\", "/")))
-        labels.append(wanted[1])
+        labels.append(_label(wanted[1], f"{path}, line {line}"))
         lines.append(line)
         check_size(len(paths), 0, path)
     return read_pictures(paths, labels, lambda i: f"{path}, line {lines[i]}", choose, progress)
@@ -89,13 +92,13 @@ def _read_pixels(path: Path, above: list[Row], first: Row, rest: Iterable[Row]) 
     pixels_of, width = operator.itemgetter(*pixel_columns), max(label_column, *pixel_columns) + 1
     images, labels, lines = [], [], []
     for line, cells in rows:
-        if len(cells) != width or not cells[label_column].strip():
+        if not width <= len(cells) <= len(first[1]):
             raise InputError(
                 f"{path}, line {line}: expected a label and {len(pixel_columns)} pixels, "
                 f"found {sum(bool(cell.strip()) for cell in cells)} cells"
             )
         images.append(_numbers(pixels_of(cells), f"{path}, line {line}"))
-        labels.append(cells[label_column])
+        labels.append(_label(cells[label_column], f"{path}, line {line}"))
         lines.append(line)
         check_size(len(images), len(images) * images[-1].nbytes, path)
     check_size(len(images), 0, path)
@@ -119,12 +122,21 @@ def _named_columns(header: list[str]) -> tuple[int, list[int]]:
     label = _label_column(header)
     if label is None:
         label = next((i for i in columns if not numbers[i]), columns[0] if columns else 0)
-    return label, sorted((i for i in columns if i != label), key=numbers.__getitem__)
+    others = [i for i in columns if i != label]
+    # Where the pixels' names are numbered, a column without a number is a note.
+    numbered = [i for i in others if numbers[i]]
+    return label, sorted(numbered or others, key=numbers.__getitem__)
 
 
 def _label_column(header: list[str]) -> int | None:
     names = [_plain(name) for name in header]
     return next((names.index(name) for name in _LABEL_NAMES if name in names), None)
+
+
+def _label(cell: str, where: str) -> str:
+    if _NO_VALUE.fullmatch(cell.strip()):
+        raise InputError(f"{where}: the label is missing ({cell!r})")
+    return cell
 
 
 def _plain(name: str) -> str:

@@ -5,6 +5,7 @@ addresses and checksums, and the IDX reader does the rest.
 """
 
 import functools
+import importlib
 import os
 import string
 import zipfile
@@ -65,8 +66,7 @@ def remote_files(family: str) -> list[RemoteFile]:
 
 
 def _tfds() -> Any:
-    import tensorflow_datasets as tfds
-
+    tfds: Any = importlib.import_module("tensorflow_datasets")
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # or it may ask Google's bucket for metadata
     return tfds
 

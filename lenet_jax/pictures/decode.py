@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,17 +85,25 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "__pycache__", "@eaDir")
 
 
-def _opened(source: Source) -> contextlib.AbstractContextManager[Image.Image]:
+@contextlib.contextmanager
+def _opened(source: Source) -> Iterator[Image.Image]:
     if isinstance(source, str | os.PathLike):
-        return Image.open(source, formats=_FORMATS)
-    if not isinstance(source, Image.Image):
+        # Given a name, Pillow maps the file into memory, and then scrambles a rotated TIFF.
+        with open(source, "rb") as file:
+            image = Image.open(file, formats=_FORMATS)
+            if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
+                # It widens 2- and 4-bit greys to 8 bits, but not the one that is transparent.
+                image.info["transparency"] *= {"L;2": 85, "L;4": 17}.get(str(image.tile[0].args), 1)
+            yield image
+    elif isinstance(source, Image.Image):
+        yield source
+    else:
         array = np.asarray(source)
         if array.ndim == 3 and array.shape[2] == 1:
             array = array[..., 0]
         if array.ndim not in (2, 3) or array.shape[2:] > (4,):
             raise ValueError(f"an array must be (height, width[, channels]), not {array.shape}")
-        source = Image.fromarray(to_uint8(array))
-    return contextlib.nullcontext(source)
+        yield Image.fromarray(to_uint8(array))
 
 
 def _grey(image: Image.Image) -> np.ndarray:

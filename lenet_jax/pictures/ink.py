@@ -23,18 +23,21 @@ def find_ink(grey: np.ndarray) -> np.ndarray:
     brightness = max(float(paper[::4, ::4].mean()), 48) if dark else 255
     contrast = (paper - grey) * np.float32(1 / brightness)
     # Paper is measured by its brightest grains, so most of it seems faintly inked.
-    low, usual = _quantiles(contrast[:: 1 + len(grey) // 100, :: 1 + grey.shape[1] // 100], 0.1, 0.4)
+    low, usual = _quantiles(
+        contrast[:: 1 + len(grey) // 100, :: 1 + grey.shape[1] // 100], 0.1, 0.4
+    )
     contrast -= usual
     grain = usual - low
     floor = max(min(6 * grain, 0.3), _FAINTEST)
     _clear_shadow_tips(contrast, floor / 2, grey, paper)
-    contrast = erase_rules(contrast, max(0.2 * _level(contrast, floor), floor / 2))
-    if tallest(contrast, floor) < 3:
+    # A shadow dims ink and paper alike, and so their difference; making up for it raises the grain.
+    gain = np.float32(brightness) / np.maximum(paper, np.float32(brightness / 2)) if dark else 1
+    contrast *= gain
+    contrast = erase_rules(contrast, max(0.16 * _level(contrast, floor), floor / 2))
+    if tallest(contrast / gain, floor) < 3:
         return np.zeros_like(contrast)
     level = _level(contrast, floor)
-    contrast -= min(max(3 * grain, 0.04 * level), 0.4 * level)
-    if dark:  # a shadow dims ink and paper alike, and so their difference
-        contrast *= np.float32(brightness) / np.maximum(paper, np.float32(brightness / 2))
+    contrast -= np.clip(3 * grain * gain, 0.04 * level, 0.4 * level)
     return (contrast * (1 / (_level(contrast, 0.5 * floor) or level))).clip(0, 1)
 
 
@@ -56,7 +59,7 @@ def ink_is_dark(grey: np.ndarray) -> bool:
         votes += float((weight * lean).sum() / ((weight * span).sum() + 1))
         if abs(votes) > 0.25:
             break
-    # When strokes are so bold that the vote is close, the corners decide: they are nearly always paper.
+    # When strokes are so bold that the vote is close, the corners decide: they are seldom ink.
     corners = float(small[[0, 0, -1, -1], [0, -1, 0, -1]].mean())
     lightness = (corners - float(small.min())) / max(float(np.ptp(small)), 1)
     return votes + 0.7 * (lightness - 0.3) * (max(small.shape) < 200 or abs(votes) < 0.25) >= 0
@@ -97,12 +100,14 @@ def _paper(grey: np.ndarray) -> np.ndarray:
     return wide if _has_bold_strokes(grey, narrow, wide) else narrow
 
 
-def _clear_shadow_tips(contrast: np.ndarray, faint: float, grey: np.ndarray, paper: np.ndarray) -> None:
+def _clear_shadow_tips(
+    contrast: np.ndarray, faint: float, grey: np.ndarray, paper: np.ndarray
+) -> None:
     """Where a shadow or a desk runs out of the picture it tapers, and its tip looks like a stroke.
     Unlike a stroke, the tip is no darker than the paper that it adjoins."""
     if min(grey.shape) <= _CLOSE_CROP:
         return
-    beside = cv2.erode(paper, np.ones((7, 7), np.uint8))
+    beside = cv2.erode(paper, np.ones((11, 11), np.uint8))
     joints = (contrast > 2 * faint) & (cv2.subtract(beside, grey) < (paper - grey) // 8)
     if not joints.any():
         return
@@ -110,7 +115,8 @@ def _clear_shadow_tips(contrast: np.ndarray, faint: float, grey: np.ndarray, pap
     numbers, sizes = np.unique(marks[joints], return_counts=True)
     for mark in numbers[np.argsort(-sizes)[:16]]:
         pixels = marks == mark
-        shade, depth = np.median(grey[pixels & joints]), np.median((paper - grey)[pixels & joints])
+        shade = np.median(beside[pixels & joints])
+        depth = paper[pixels].max() - shade
         widespread = np.mean(paper < shade + depth / 4) > 0.05
         if widespread and np.mean(grey[pixels] < shade - depth / 3) < 0.02:
             contrast[cv2.dilate(pixels.view(np.uint8), np.ones((3, 3), np.uint8)) > 0] = 0
@@ -135,7 +141,7 @@ def _has_bold_strokes(grey: np.ndarray, narrow: np.ndarray, wide: np.ndarray) ->
     outline = cv2.countNonZero(bold - cv2.erode(bold, np.ones((3, 3), np.uint8)))
     on_border = int(_border(bold).sum())
     # Ink has a sharp outline, which a shadow lacks.
-    steepest = cv2.morphologyEx(narrow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).max()
+    steepest = int(cv2.morphologyEx(narrow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).max())
     return (
         on_border < (0.12 if thin > 0.2 * darkest else 0.5) * outline and steepest > 0.4 * darkest
     )

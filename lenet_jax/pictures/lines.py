@@ -10,7 +10,7 @@ from lenet_jax.errors import InputError
 
 MAX_MARKS = 20_000
 
-_EDGE, _CORE = 0.22, 0.6
+_EDGE, _CORE = 0.22, 0.5
 """A mark is connected ink above the first strength that somewhere passes the second."""
 
 
@@ -31,6 +31,7 @@ class Line(NamedTuple):
 def find_lines(ink: np.ndarray) -> list[Line]:
     """The lines of writing from top to bottom, without specks and stray marks."""
     count, marks, stats, _ = cv2.connectedComponentsWithStats((ink > _EDGE).view(np.uint8))
+    marks = np.asarray(marks, np.int32)
     cores = np.bincount(marks[ink > _CORE], minlength=count)
     numbers = np.flatnonzero(cores[1:]) + 1
     if not len(numbers):
@@ -42,7 +43,9 @@ def find_lines(ink: np.ndarray) -> list[Line]:
     outer = (left == 0) | (top == 0) | (left + width == ink.shape[1]) | (top + height == len(ink))
     rim_y, rim_x = (1 + side // 20 for side in ink.shape)
     inside = np.s_[rim_y:-rim_y, rim_x:-rim_x]
-    on_rim = np.bincount(marks[inside][ink[inside] > _CORE], minlength=count)[numbers] < 0.15 * cores
+    on_rim = (
+        np.bincount(marks[inside][ink[inside] > _CORE], minlength=count)[numbers] < 0.15 * cores
+    )
     # What the frame cuts off is more often the paper's edge or a neighbour than the subject.
     weights = cores * np.minimum(height / width * 3, 1) * np.where(outer, 0.35, 1)
     weights[on_rim] *= 1e-3

@@ -38,7 +38,13 @@ def erase_rules(contrast: np.ndarray, faint: float) -> np.ndarray:
         return contrast
     erased = _erased(contrast, rules)
     height = tallest(erased, max(faint, 0.4 * float(erased.max())))
-    kept = [rule for rule in rules if _is_no_stroke(rule, contrast, erased, height, len(rules))]
+    # Many lines from edge to edge are the paper's, whatever else is on it.
+    printed = sum(rule.spans for rule in rules) >= 6
+    kept = [
+        rule
+        for rule in rules
+        if (printed and rule.spans) or _is_no_stroke(rule, contrast, erased, height, len(rules))
+    ]
     return erased if len(kept) == len(rules) else _erased(contrast, kept)
 
 
@@ -65,7 +71,7 @@ def _straight_marks(contrast: np.ndarray, faint: float) -> Iterator[_Rule]:
     thick = np.ones((max(coarse.shape) // _SLENDER + 3,) * 2, np.uint8)
     coarse = cv2.morphologyEx(coarse, cv2.MORPH_TOPHAT, thick)
     lines = cv2.HoughLines(coarse, 1, math.pi / 180, max(int(0.3 * min(coarse.shape)), 16))
-    seen, misses = np.zeros(mask.shape, bool), 0
+    seen, patience = np.zeros(mask.shape, bool), 8
     for distance, angle in [] if lines is None else lines.reshape(-1, 2)[:2000].tolist():
         steep = abs(math.cos(angle)) > abs(math.sin(angle))
         image, taken = (contrast.T, seen.T) if steep else (contrast, seen)
@@ -78,9 +84,9 @@ def _straight_marks(contrast: np.ndarray, faint: float) -> Iterator[_Rule]:
             continue
         if rule := _follow(image, steep, cols, rows, faint):
             taken[_band(rule.rows, int(rule.thickness) + 1, len(image)), rule.cols] = True
-            misses = 0
+            patience += 6
             yield rule
-        elif (misses := misses + 1) > 8:
+        elif (patience := patience - 1) < 0:
             return
 
 
@@ -135,6 +141,7 @@ def _erased(contrast: np.ndarray, rules: list[_Rule]) -> np.ndarray:
         # What is left wholly on the rules, as where two of them cross, is no writing either.
         inked = erased > 0.25 * min(rule.contrast for rule in rules)
         count, marks = cv2.connectedComponents(inked.view(np.uint8))
+        marks = np.asarray(marks, np.int32)
         beyond = np.bincount(marks[inked & ~ruled], minlength=count)
         erased[ruled & (beyond < 2)[marks]] = 0
     return erased

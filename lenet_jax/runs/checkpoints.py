@@ -6,18 +6,19 @@ Orbax does not notice a flipped bit, so the digests are checked before it reads 
 import contextlib
 import hashlib
 import logging
+import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lenet_jax.errors import InputError
-from lenet_jax.runs.description import FILE_NAME, Description, read_description
-from lenet_jax.storage import flush
+import jax
 
-DIGESTS = "SHA256SUMS"
-ARRAYS = "arrays"
+from lenet_jax.errors import InputError
+from lenet_jax.runs.description import ARRAYS, DIGESTS, FILE_NAME, Description, read_description
+from lenet_jax.storage import flush
 
 
 def save_checkpoint(folder: Path, description: Description, arrays: dict[str, Any]) -> None:
@@ -26,15 +27,20 @@ def save_checkpoint(folder: Path, description: Description, arrays: dict[str, An
     try:
         partial.mkdir()
         (partial / FILE_NAME).write_text(description.to_json(), encoding="utf-8")
-        with _orbax() as orbax:
-            orbax.save(partial / ARRAYS, arrays)
+        _check_room(partial, arrays)
+        if jax.process_count() == 1:
+            _save_arrays(partial / ARRAYS, arrays)
+        else:
+            import joblib
+
+            # In a cluster Orbax waits for every host to save, so a process outside it does.
+            joblib.Parallel(2)([joblib.delayed(_save_arrays)(partial / ARRAYS, arrays, "cpu")])
         (partial / DIGESTS).write_bytes(_digests(partial))
         for path in filter(Path.is_file, partial.rglob("*")):
             flush(path)
         partial.rename(folder)
-    except Exception as error:  # Orbax and TensorStore report a full disk as a ValueError
-        full = "No space left" in str(error)
-        reason = "no space left on the disk" if full else str(error).partition("\n")[0][:200]
+    except Exception as error:  # Orbax and TensorStore report a failed write as a ValueError
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise InputError(f"cannot save {folder}: {reason}; earlier checkpoints stand") from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -60,6 +66,22 @@ def load_checkpoint(folder: Path) -> tuple[Description, dict[str, Any]]:
         raise InputError(f"cannot load {folder}: {error.__cause__ or error}") from error
 
 
+def _check_room(folder: Path, arrays: dict[str, Any]) -> None:
+    """Meet a full disk here, as one plain error, and not in each of Orbax's writing threads."""
+    with tempfile.TemporaryFile(dir=folder) as trial:
+        trial.write(os.urandom(sum(leaf.nbytes + 24_000 for leaf in jax.tree.leaves(arrays))))
+
+
+def _save_arrays(folder: Path, arrays: dict[str, Any], platform: str = "") -> None:
+    if platform:
+        jax.config.update("jax_platforms", platform)
+    with _orbax() as orbax:
+        orbax.save(folder, arrays)
+    # Only its presence matters, and its text would tell others the path that the run was saved at.
+    for marker in folder.glob("commit_success.txt"):
+        marker.write_bytes(b"")
+
+
 def _digests(folder: Path) -> bytes:
     """What `sha256sum` would print, leaving out what file managers add."""
     strays = (".", "Thumbs.db", "desktop.ini")
@@ -74,7 +96,6 @@ def _digests(folder: Path) -> bytes:
 
 @contextlib.contextmanager
 def _orbax() -> Iterator[Any]:
-    import jax
     from orbax.checkpoint import v1
 
     context: Any = v1.Context()

@@ -17,6 +17,8 @@ from lenet_jax.recipes import Recipe
 
 FORMAT = 1
 FILE_NAME = "run.json"
+ARRAYS, DIGESTS = "arrays", "SHA256SUMS"
+"""What else a checkpoint's folder holds."""
 
 _ACTIVATIONS = (None, "relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu", "softplus")
 

@@ -14,8 +14,7 @@ import filelock
 import numpy as np
 
 from lenet_jax.errors import InputError
-from lenet_jax.runs.checkpoints import ARRAYS, DIGESTS
-from lenet_jax.runs.description import FILE_NAME, Description, read_description
+from lenet_jax.runs.description import ARRAYS, DIGESTS, FILE_NAME, Description, read_description
 from lenet_jax.storage import write_atomically
 
 Metrics = dict[str, float]

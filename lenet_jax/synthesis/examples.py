@@ -15,7 +15,7 @@ def digit_examples(count: int, mnist: list[np.ndarray], seed: int) -> tuple[np.n
 
 
 def line_examples(count: int, mnist: list[np.ndarray], seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Windows on lines laid end to end. Each column's label is the digit centred there, or `NONE`."""
+    """Windows on lines laid end to end. A column's label is the digit centred there, or `NONE`."""
     rng = np.random.default_rng(seed)
     length = count * WINDOW[1]
     strip = np.zeros((WINDOW[0], length + 20 * WINDOW[1]), np.uint8)
@@ -43,7 +43,9 @@ def _digit_frame(label: int, mnist: list[np.ndarray], rng: np.random.Generator) 
         return mnist[label][rng.integers(len(mnist[label]))]
     ink, _ = write_row([label], mnist, rng)
     if rng.random() < 0.1:  # a close crop cuts into a neighbour
-        row, centres = write_row([rng.integers(10), label, rng.integers(10)], mnist, rng, 0.12)
+        row, centres = write_row(
+            [int(rng.integers(10)), label, int(rng.integers(10))], mnist, rng, 0.12
+        )
         (before, _), (own, _), (after, _) = centres
         left, right = own + np.array([before - own, after - own]) * rng.uniform(0.45, 0.72, 2)
         ink = row[:, int(left) : int(right) + 1]

@@ -19,7 +19,7 @@ def write_row(
     `gap` is the usual space between digits as a share of their height; below zero they overlap.
     """
     gap = rng.choice([-0.04, 0.05, 0.12, 0.25, 0.4, 0.7]) if gap is None else gap
-    pen = rng.choice([1, 2, 2, 3, 3, 4, 5, 7, 9]) * (rng.random() < 0.5)
+    pen = int(rng.choice([1, 2, 2, 3, 3, 4, 5, 7, 9])) * (rng.random() < 0.5)
     slant, stretch = rng.normal(0.03, 0.2), np.exp(rng.normal(-0.04, 0.18))
     if len(digits) <= 2 and rng.random() < 0.15:  # people with a whole canvas use all its width
         stretch *= rng.uniform(1.2, 1.9)
@@ -28,7 +28,7 @@ def write_row(
     reached = np.full(len(canvas), -np.inf)  # how far right each row of pixels is inked
     centres, end = [], HEIGHT // 2
     for digit in digits:
-        size = np.exp(rng.normal(0, unevenness)).clip(0.6, 1.35)
+        size = float(np.exp(rng.normal(0, unevenness)).clip(0.6, 1.35))
         ink = _leaning(glyph(digit, mnist, rng, pen), rng, slant, size * stretch, size)
         ink = ink[: 2 * HEIGHT - 2, : 2 * HEIGHT]
         height, width = ink.shape
@@ -79,7 +79,7 @@ def weathered(ink: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     ink = np.maximum(ink, scraps * np.float32(1 / 255))
     if rng.random() < 0.5:  # the pen's pressure varies, or a pencil skips
         ink = ink * (
-            1 - rng.uniform(0.2, 0.9) * _noise(ink.shape, rng.choice([2, 5, 14]), rng) ** 2
+            1 - rng.uniform(0.2, 0.9) * _noise(ink.shape, int(rng.choice([2, 5, 14])), rng) ** 2
         )
     if rng.random() < 0.12:  # a rule was erased, most often the one that it stands on
         row = rng.integers(low[1] if rng.random() < 0.5 else max(high[1] - 7, 0), high[1] + 1)

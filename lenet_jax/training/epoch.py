@@ -13,7 +13,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int
 
 from lenet_jax import devices
-from lenet_jax.architecture import summarize
+from lenet_jax.architecture import Architecture, summarize
 from lenet_jax.training.step import State, train_step
 
 PADDING = -1
@@ -23,6 +23,7 @@ _CHUNK_PRODUCTS = {True: 1e10, False: 1e12}
 """Forward multiply-adds in one chunk, on CPU and otherwise: about a second's work at most."""
 _CHUNK_STEPS = 2048
 _GPU_UNROLL = 4
+_PIECE = 64
 
 
 def steps_per_epoch(examples: int, batch_size: int) -> int:
@@ -68,9 +69,10 @@ def train_epoch(
     unroll = 1 if on_cpu or runs > 1 else _GPU_UNROLL
     # Chunks of one length need one compilation; the few steps of padding change nothing.
     length = math.ceil(steps / chunks / unroll) * unroll
-    padding = ((0, 0), (0, -steps % length), (0, -batch_size % mesh.size))
+    pieces = _pieces(model.architecture, -(-batch_size // mesh.size)) if on_cpu else 1
+    padding = ((0, 0), (0, -steps % length), (0, -batch_size % (mesh.size * pieces)))
     batches = np.pad(batches, padding, constant_values=PADDING)
-    run_chunk = compiled_chunk(mesh, unroll)
+    run_chunk = compiled_chunk(mesh, unroll, pieces)
     for first in range(0, steps, length):
         chunk = devices.place(batches[:, first : first + length], mesh)
         stacked, losses = run_chunk(stacked, *data, chunk)
@@ -78,7 +80,7 @@ def train_epoch(
 
 
 @functools.cache
-def compiled_chunk(mesh: Mesh, unroll: int) -> Any:
+def compiled_chunk(mesh: Mesh, unroll: int = 1, pieces: int = 1) -> Any:
     """The jitted function (stacked state, images, labels, batches) -> (stacked state, losses)."""
     axis_name = devices.AXIS if mesh.size > 1 else None
 
@@ -87,7 +89,8 @@ def compiled_chunk(mesh: Mesh, unroll: int) -> Any:
             own = batch.reshape(mesh.size, -1)[lax.axis_index(axis_name) if axis_name else 0]
             rows = jnp.maximum(own, 0)
             pixels = _take(images.reshape(len(images), -1), rows).reshape(-1, *images.shape[1:])
-            new, loss = train_step(state, pixels, _take(labels, rows), own != PADDING, axis_name)
+            batch_labels, mask = _take(labels, rows), own != PADDING
+            new, loss = train_step(state, pixels, batch_labels, mask, axis_name, pieces)
             real = batch[0] != PADDING
             keep = jax.tree.map(lambda a, b: a if a is b else jnp.where(real, a, b), new, state)
             return keep, loss
@@ -101,6 +104,12 @@ def compiled_chunk(mesh: Mesh, unroll: int) -> Any:
         return jax.tree.map(lambda leaf: leaf[None], scan(*alone))
 
     return devices.compile_over(mesh, train_chunk, PartitionSpec(), PartitionSpec())
+
+
+def _pieces(network: Architecture, examples: int) -> int:
+    """Into how many pieces to cut a core's share of a batch, so that its windows fit the cache."""
+    coupled = any(c.batch_norm for c in network.convs) or any(d.dropout for d in network.hidden)
+    return 1 if coupled or not network.convs or examples <= 4 * _PIECE else examples // _PIECE
 
 
 def _take(array: Array, rows: Array) -> Array:

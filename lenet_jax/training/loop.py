@@ -89,7 +89,7 @@ def run_epochs(
                     raise StoppedError
             losses, states = np.concatenate(chunks, 1), unstack(stacked)
             for i, member in list(alive.items()):
-                if not (np.isfinite(losses[i]).all() and np.isfinite(states[i].weights).all()):
+                if not np.isfinite(np.append(losses[i], states[i].weights)).all():
                     yield _diverged(alive.pop(i), epoch)
                     continue
                 alive[i] = member._replace(state=states[i], epoch=epoch)

@@ -13,6 +13,7 @@ from flax import struct
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from lenet_jax.architecture import Architecture
 from lenet_jax.layers import Training, example_keys
 from lenet_jax.model import Net
 from lenet_jax.recipes import DISTORTIONS, Recipe
@@ -57,10 +58,11 @@ def init_state(recipe: Recipe, num_classes: int = 10, total_steps: int = 0) -> S
     model = Net(recipe.network, num_classes)
     recipe_part = compiled_part(recipe)
     weights, batch_stats, opt_state, key = _initial(model, recipe_part, np.uint32(recipe.seed))
-    numbers = jax.device_put(
-        (np.int32(0), key, np.float32(recipe.learning_rate), np.float32(recipe.weight_decay))
+    step, rate, decay = jax.device_put(
+        (np.int32(0), np.float32(recipe.learning_rate), np.float32(recipe.weight_decay))
     )
-    return State(weights, batch_stats, opt_state, *numbers, model, recipe_part, total_steps)
+    arrays = weights, batch_stats, opt_state, step, key, rate, decay
+    return State(*arrays, model, recipe_part, total_steps)
 
 
 def train_step(
@@ -69,10 +71,12 @@ def train_step(
     labels: ArrayLike,
     mask: Array | None = None,
     axis_name: str | None = None,
+    pieces: int = 1,
 ) -> tuple[State, Float[Array, ""]]:
     """One update on `uint8` images (or floats in [0, 1]); gives the new state and the mean loss.
 
     `mask` is False for padding. Under `jax.shard_map`, `axis_name` names the batch's axis.
+    Without batch norm or dropout, the gradient may be summed over equal `pieces` of the batch.
     """
     recipe, images, labels = state.recipe, jnp.asarray(images), jnp.asarray(labels)
     mask = jnp.ones(len(images), bool) if mask is None else mask
@@ -83,7 +87,7 @@ def train_step(
         images = distort(limits, example_keys(distort_key, len(images), axis_name), images)
     inputs = scale_input(recipe, images)
 
-    def total_loss(weights: Array) -> tuple[Array, Any]:
+    def total_loss(weights: Array, inputs: Array, labels: Array, mask: Array) -> tuple[Array, Any]:
         logits, changed = state.model.apply(
             state.replace(weights=weights).variables,
             inputs,
@@ -94,7 +98,13 @@ def train_step(
         each = losses(recipe, logits, labels, recipe.label_smoothing).reshape(len(mask), -1)
         return jnp.where(mask, each.mean(1), 0).sum(), changed.get("batch_stats", {})
 
-    (loss, batch_stats), gradient = jax.value_and_grad(total_loss, has_aux=True)(state.weights)
+    differentiate = functools.partial(jax.value_and_grad(total_loss, has_aux=True), state.weights)
+    if pieces == 1:
+        (loss, batch_stats), gradient = differentiate(inputs, labels, mask)
+    else:
+        split = [x.reshape(pieces, -1, *x.shape[1:]) for x in (inputs, labels, mask)]
+        each = lax.map(lambda piece: differentiate(*piece), split)
+        (loss, batch_stats), gradient = jax.tree.map(lambda x: x.sum(0), each)
     count = mask.sum(dtype=jnp.float32)
     if axis_name:
         sums = lax.psum(jnp.concatenate([gradient, loss[None], count[None]]), axis_name)
@@ -144,13 +154,13 @@ def _initial(model: Net, recipe: Recipe, seed: Array) -> tuple[Array, Any, Any, 
 
 
 @functools.cache
-def _parameter_shapes(model: Net) -> Any:
-    key = jax.ShapeDtypeStruct((2,), jnp.uint32)
-    return jax.eval_shape(functools.partial(_init_variables, model), key)["params"]
+def _parameter_shapes(architecture: Architecture, num_classes: int) -> Any:
+    init = functools.partial(_init_variables, Net(architecture, num_classes))
+    return jax.eval_shape(init, jax.ShapeDtypeStruct((2,), jnp.uint32))["params"]
 
 
 def _unflatten(model: Net, weights: Any) -> Any:
-    leaves, structure = jax.tree.flatten(_parameter_shapes(model))
+    leaves, structure = jax.tree.flatten(_parameter_shapes(model.architecture, model.num_classes))
     ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])[:-1]
     pieces = (np if isinstance(weights, np.ndarray) else jnp).split(weights, ends)
     return structure.unflatten(

@@ -67,7 +67,7 @@ def sweep(
 
 
 def groups(recipes: list[Recipe]) -> Iterator[list[Recipe]]:
-    """The recipes in sets that train together. One run already fills a CPU, so there each is alone."""
+    """The recipes in sets that train together. One already fills a CPU, so there it is alone."""
     alike: dict[Recipe, list[Recipe]] = {}
     for recipe in recipes:
         alike.setdefault(compiled_part(recipe), []).append(recipe)

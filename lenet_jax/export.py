@@ -1,0 +1,94 @@
+"""A trained network as ONNX, built from the same description as the Flax module."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from lenet_jax import __version__
+from lenet_jax.architecture import Conv, Dense
+from lenet_jax.errors import InputError
+from lenet_jax.layers import NORM_EPSILON
+from lenet_jax.runs.trained import Trained
+
+_OPSET, _IR_VERSION = 17, 8
+_ACTIVATIONS: dict[Any, str] = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
+
+
+class _Chain:
+    """A graph in which each node takes the output of the one before."""
+
+    def __init__(self, first: str) -> None:
+        self.last = first
+        self.nodes: list[onnx.NodeProto] = []
+        self.weights: list[onnx.TensorProto] = []
+
+    def add(self, operator: str, *arrays: Any, output: str = "", **attributes: Any) -> None:
+        output = output or f"{operator}{len(self.nodes)}"
+        names = [f"{output}_{i}" for i in range(len(arrays))]
+        self.weights += map(numpy_helper.from_array, (np.array(a, "f4") for a in arrays), names)
+        self.nodes.append(helper.make_node(operator, [self.last, *names], [output], **attributes))
+        self.last = output
+
+
+def to_onnx(trained: Trained) -> onnx.ModelProto:
+    """A model from `images`, floats in [0, 1] of shape (batch, height, width, 1), to `logits`."""
+    recipe, chain = trained.recipe, _Chain("images")
+    chain.add("Sub", recipe.mean)
+    chain.add("Div", recipe.std)
+    chain.add("Transpose", perm=[0, 3, 1, 2])
+    for name, layer in recipe.network.layers(len(trained.classes)).items():
+        if getattr(layer, "span", 0) or layer.activation not in (None, *_ACTIVATIONS):
+            raise InputError(f"{name} of this network has no ONNX form here")
+        params = trained.variables["params"][name]
+        if isinstance(layer, Conv):
+            _convolution(chain, layer, params, trained.variables.get("batch_stats", {}).get(name))
+        else:
+            if name == "dense1":  # the weights expect pixels flattened in NHWC order
+                chain.add("Transpose", perm=[0, 2, 3, 1])
+                chain.add("Flatten")
+            chain.add("Gemm", params["kernel"], params["bias"])
+            _activation(chain, layer)
+    chain.add("Identity", output="logits")
+    ends = (("images", (*recipe.network.size, 1)), ("logits", (len(trained.classes),)))
+    images, logits = (
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape])
+        for name, shape in ends
+    )
+    model = helper.make_model(
+        helper.make_graph(chain.nodes, recipe.name, [images], [logits], chain.weights),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="lenet-jax",
+        producer_version=__version__,
+    )
+    about = {
+        "classes": json.dumps(trained.classes),
+        "preparation": trained.description.preparation.kind,
+    }
+    helper.set_model_props(model, about)
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def _convolution(chain: _Chain, layer: Conv, params: Any, stats: Any) -> None:
+    kernel = np.transpose(params["kernel"], (3, 2, 0, 1))
+    chain.add("Conv", kernel, params["bias"], pads=[layer.pad] * 4)
+    if layer.batch_norm:
+        arrays = (
+            params["norm"]["scale"],
+            params["norm"]["bias"],
+            *map(stats["norm"].get, ("mean", "var")),
+        )
+        chain.add("BatchNormalization", *arrays, epsilon=NORM_EPSILON)
+    _activation(chain, layer)
+    if layer.pooling:
+        operator = "MaxPool" if layer.pooling == "max" else "AveragePool"
+        chain.add(operator, kernel_shape=[2, 2], strides=[2, 2])
+
+
+def _activation(chain: _Chain, layer: Conv | Dense) -> None:
+    if layer.activation:
+        chain.add(_ACTIVATIONS[layer.activation])

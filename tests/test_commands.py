@@ -1,0 +1,180 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from lenet_jax.cli import COMMANDS
+from lenet_jax.evaluation import evaluate, load_test_set
+from lenet_jax.recipes import RECIPES
+from lenet_jax.runs.folder import find_runs
+from lenet_jax.runs.trained import load_run
+from tests.checks import ROOT, assert_close, assert_same_run, saved_arrays
+from tests.stock import Stock
+from tests.test_data import write_pictures
+
+
+def test_quick_passes_99_percent_and_evaluation_is_the_stock_networks(quick, mnist):
+    scores = evaluate(quick, mnist.test)
+    logits = jax.jit(Stock().apply)(quick.variables, mnist.test.images / np.float32(255))
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, mnist.test.labels)
+    assert scores.accuracy > 0.99
+    assert_close(scores.loss, losses)
+    assert_close(scores.confidence, jax.nn.softmax(logits).max(1))
+    np.testing.assert_array_equal(scores.predicted, logits.argmax(1))
+
+
+def test_train_then_evaluate_in_an_awkward_folder(cli, small):
+    root = Path("my runs [1]/数字")
+    out = cli("train", "--data", small, "--epochs", 6, "--ckpt-dir", root).out
+    assert all(part in out for part in ("4 x cpu", "44,426", "untrained", "epoch   6"))
+    (run,) = find_runs(root)
+    rows = [json.loads(line) for line in (run.path / "metrics.jsonl").read_text().splitlines()]
+    assert [row["epoch"] for row in rows] == [1, 3, 5, 6]
+    assert list(rows[0]) == ["epoch", "loss", "acc", "test_loss", "test_acc"]
+    assert (run.saved_epochs(), len(run.step_losses())) == ([5, 6], 6 * 8)
+    for path, row in ((root, rows[3]), (run.path, rows[3]), (run.checkpoint(5), rows[2])):
+        report = json.loads(cli("evaluate", path, "--json").out)
+        assert (report["epoch"], report["examples"]) == (row["epoch"], 301)
+        assert (report["accuracy"], report["loss"]) == (row["test_acc"], row["test_loss"])
+    out = cli("evaluate", root, "--csv", "each.csv").out
+    assert str(run.checkpoint(6)) in out and "Confusion" in out and "least certain" in out
+    each = list(csv.DictReader(Path("each.csv").read_text().splitlines()))
+    assert np.mean([row["label"] == row["predicted"] for row in each]) == rows[3]["test_acc"]
+    assert "--force" in cli("evaluate", root, "--csv", "each.csv", status=1).err
+    assert f"6/6    {rows[3]['test_acc']:.2%}" in cli("runs", root).out
+    assert "Image 2, whose true class is 1" in cli("inspect", root, "--index", 2).out
+
+
+@pytest.mark.parametrize("recipe", ["lenet", "lenet32-bn"])
+def test_resuming_and_logging_change_no_bit(cli, small, recipe):
+    common = ("train", "--recipe", recipe, "--data", small, "--distortions", "handwriting")
+    cli(*common, "--epochs", 3, "--ckpt-dir", "whole", "--log-every", 1, "--save-every", 1)
+    cli(*common, "--epochs", 1)
+    cli("train", "--resume", "--epochs", 3)
+    assert_same_run("whole", "ckpt")
+    np.testing.assert_array_equal(*(find_runs(Path(p))[0].step_losses() for p in ("whole", "ckpt")))
+    assert "has finished" in cli("train", "--resume").out
+
+
+def test_what_resume_refuses(cli, small):
+    shutil.copy(small, "data.npz")
+    cli("train", "--data", "data.npz", "--epochs", 2, "--schedule", "cosine")
+    assert "schedule" in cli("train", "--resume", "--epochs", 4, status=1).err
+    assert "--seed cannot change" in cli("train", "--resume", "--seed", 4, status=1).err
+    arrays = dict(np.load("data.npz"))
+    arrays["x_train"][5, 5, 5] += 1
+    np.savez("data.npz", **arrays)
+    assert "data has changed" in cli("train", "--resume", status=1).err
+
+
+def test_the_newest_run_with_a_checkpoint_is_chosen_and_sweeps_are_skipped(cli, small):
+    for seed in (1, 2):
+        cli("train", "--data", small, "--epochs", 1, "--seed", seed)
+    assert (
+        "diverged in epoch 1"
+        in cli("train", "--data", small, "--learning-rate", 1e20, status=1).err
+    )
+    grid = ("--learning-rate", 1e20, 1e-5, 3e-3, "--seeds", 2, "--csv", "ranks.csv")
+    cli("sweep", "--data", small, "--epochs", 2, *grid)
+    assert (len(find_runs(Path("ckpt"))), load_run("ckpt").recipe.seed) == (3, 2)
+    ranks = list(csv.DictReader(Path("ranks.csv").read_text().splitlines()))
+    assert [(r["learning_rate"], r["diverged"]) for r in ranks] == [
+        ("0.003", "0"),
+        ("1e-05", "0"),
+        ("1e+20", "2"),
+    ]
+    alone = ("--learning-rate", 3e-3, "--seed", 1, "--validation", 0.1, "--ckpt-dir", "alone")
+    cli("train", "--data", small, "--epochs", 2, *alone)
+    assert_same_run("alone", next(Path("ckpt").glob("*sweep/learning_rate=0.003,seed=1")))
+
+
+def test_fine_tuning_keeps_the_body_and_names_stay_text(cli, quick):
+    names = (
+        ["=1+1", "[bold]\x1b[2J", "plain"]
+        if sys.platform != "win32"
+        else ["=1+1", "[bold]", "plain"]
+    )
+    write_pictures(Path("own"), names, each=10)
+    out = cli("train", "--init-from", quick.path, "--data", "own", "--learning-rate", 1e-9).out
+    assert "tenth" in out
+    tuned = load_run("ckpt")
+    assert (tuned.classes, tuned.description.preparation.kind) == (tuple(names), "plain")
+    assert tuned.variables["params"]["dense3"]["bias"].shape == (3,)
+    assert_close(tuned.variables["params"]["dense2"], quick.variables["params"]["dense2"])
+    assert len(load_test_set(tuned)) == 3
+    out = cli("evaluate", "--data", "own", "--csv", "each.csv").out
+    assert "30 examples" in out and "[bold]" in out and "\x1b" not in out
+    assert ",'=1+1," in Path("each.csv").read_text()
+    assert (
+        "another shape" in cli("train", "--init-from", quick.path, "--recipe", "mlp", status=1).err
+    )
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("train --epochs 0", "--epochs"),
+        ("train --batch-size -4", "--batch-size"),
+        ("train --learning-rate nan", "--learning-rate"),
+        ("train --seed -1", "--seed"),
+        ("train --epochs many", "--epochs"),
+        ("train --momentum 0.9", "no effect"),
+        ("train --momentum 0", "no effect"),
+        ("train --recipe mlp --pooling avg", "no effect"),
+        ("train --data nowhere", "nowhere"),
+        ("train --data empty", "neither"),
+        ("train --ckpt-dir file/below", "file/below"),
+        ("train --resume", "does not exist"),
+        ("train --processes 2", "--coordinator"),
+        ("sweep --validation 0", "validation"),
+        ("evaluate nowhere", "does not exist"),
+        ("evaluate empty", "no runs"),
+        ("predict empty", "no pictures"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, words, message):
+    Path("empty").mkdir()
+    Path("file").touch()
+    (line,) = cli(*words.split(), status=2 if "many" in words else 1).err.splitlines()
+    assert line.startswith("error: ") and message in line
+    assert not Path("ckpt").exists()
+
+
+def test_listings(cli):
+    assert [line.split()[0] for line in cli("recipes").out.splitlines()[1:]] == list(RECIPES)
+    assert (
+        "batch norm, tanh, avg pool"
+        in cli("summary", "--activation", "tanh", "--pooling", "avg", "--batch-norm").out
+    )
+
+
+def test_help_loads_nothing_heavy():
+    script = f"""
+import contextlib, sys
+from lenet_jax.cli import main
+for command in {COMMANDS}:
+    with contextlib.suppress(SystemExit):
+        main([command, "--help"])
+assert not {{"jax", "numpy", "rich", "PIL"}} & sys.modules.keys()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).count(b"usage:") == len(COMMANDS)
+
+
+def test_a_run_in_format_1_opens_whole(cli, mnist):
+    """Never rewrite this fixture: it stands for the runs that people have stored."""
+    shutil.copytree(ROOT / "tests/fixtures/format-1", "old")
+    (run,) = find_runs(Path("old"))
+    stored = run.metrics()[-1]
+    report = json.loads(cli("evaluate", "old", "--json").out)
+    assert report["accuracy"] == pytest.approx(stored["test_acc"], abs=3e-4)
+    assert report["loss"] == pytest.approx(stored["test_loss"], rel=1e-4)
+    cli("train", "--resume", "old", "--epochs", 2)
+    assert saved_arrays("old")["optimizer"]["count"] == len(run.step_losses()) == 2 * 469
+    assert run.metrics()[-1]["test_loss"] < stored["test_loss"]

@@ -1,0 +1,184 @@
+import subprocess
+import sys
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lenet_jax import architecture
+from lenet_jax.architecture import Architecture, Conv, Dense, summarize
+from lenet_jax.model import LeNet, LeNet32BN, Net
+from lenet_jax.recipes import RECIPES
+from tests.checks import assert_close
+from tests.stock import Stock, as_stock
+
+
+def random_variables(model, shape, seed=0):
+    rng = np.random.default_rng(seed)
+    shapes = jax.eval_shape(model.init, jax.random.key(0), jnp.zeros(shape))
+
+    def draw(path, leaf):
+        values = rng.normal(0, np.prod(leaf.shape[:-1]) ** -0.5, leaf.shape).astype(np.float32)
+        return abs(values) + 0.5 if path[-1].key == "var" else values
+
+    return jax.tree.map_with_path(draw, shapes)
+
+
+def outputs_and_gradients(model, variables, images, **options):
+    def loss(params, images):
+        logits, _ = model.apply(variables | {"params": params}, images, mutable=True, **options)
+        return jnp.sin(logits).sum(), logits
+
+    (params, inputs), logits = jax.jit(jax.grad(loss, (0, 1), has_aux=True))(
+        variables["params"], images
+    )
+    return logits, {"params": params}, inputs
+
+
+def assert_matches_stock(model, layout, images, **options):
+    variables = random_variables(model, images.shape)
+    logits, params, inputs = outputs_and_gradients(model, variables, images, **options)
+    expected = outputs_and_gradients(Stock(layout), as_stock(variables), images, **options)
+    for actual, wanted in zip((logits, as_stock(params), inputs), expected, strict=True):
+        assert_close(actual, wanted, 1e-4)
+
+
+@pytest.fixture
+def digits(mnist):
+    return mnist.test.images[:9] / np.float32(255)
+
+
+def test_parameters_are_those_of_the_stock_network(digits):
+    ours, stock = (jax.jit(model.init)(jax.random.key(0), digits) for model in (LeNet(), Stock()))
+    assert jax.tree.map(np.shape, ours) == jax.tree.map(np.shape, stock)
+    sizes = [sum(leaf.size for leaf in layer.values()) for layer in ours["params"].values()]
+    assert sizes == [156, 2416, 30840, 10164, 850]
+    limit = np.sqrt(6 / (256 + 120))
+    assert 0.99 * limit < np.abs(ours["params"]["dense1"]["kernel"]).max() <= limit
+
+
+@pytest.mark.parametrize("activation", ["relu", nn.gelu, jnp.sin, "tanh"])
+@pytest.mark.parametrize("batch", [2, 9])
+def test_logits_and_gradients_on_digits_whose_blank_background_ties(digits, activation, batch):
+    layout = architecture.lenet(activation=activation)
+    assert_matches_stock(LeNet(activation=activation), layout, digits[:batch])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_recipes_network_and_its_table(name):
+    layout = RECIPES[name].network
+    images = np.random.default_rng(0).random((8, *layout.size, 1), np.float32)
+    variables = random_variables(Net(layout), images.shape)
+    expected = jax.jit(Stock(layout).apply)(as_stock(variables), images)
+    assert_close(jax.jit(Net(layout).apply)(variables, images), expected)
+    counted = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
+    assert sum(row.parameters for row in summarize(layout, 10)) == counted
+
+
+convs = st.builds(
+    Conv,
+    channels=st.sampled_from([1, 3, 17]),
+    kernel=st.sampled_from([1, 2, 3, 5]),
+    pad=st.integers(0, 2),
+    activation=st.sampled_from(["relu", "sigmoid", "gelu", None]),
+    pooling=st.sampled_from(["max", "max", "avg", None]),
+    batch_norm=st.booleans(),
+)
+
+
+@settings(max_examples=25)
+@given(
+    convs, st.integers(7, 12), st.integers(7, 12), st.sampled_from([2, 8, 11]), st.integers(1, 3)
+)
+def test_any_convolution_block_equals_the_stock_layers(conv, height, width, batch, channels):
+    layout = Architecture((conv,), (Dense(5, "tanh"),))
+    images = np.random.default_rng(1).normal(size=(batch, height, width, channels)).astype("f4")
+    assert_matches_stock(Net(layout), layout, images, train=True)
+
+
+def test_shapes_and_refusals(digits):
+    model = LeNet(num_classes=3, channels=(4, 8), features=(20,))
+    variables = random_variables(model, digits.shape)
+    apply = jax.jit(model.apply)
+    assert apply(variables, digits[0]).shape == (3,)
+    assert apply(variables, digits[:0]).shape == (0, 3)
+    assert_close(apply(variables, digits[0]), apply(variables, digits)[0])
+    with pytest.raises(TypeError, match="255"):
+        model.apply(variables, digits.astype(np.uint8))
+    with pytest.raises(ValueError, match="channels"):
+        model.apply(variables, digits[..., 0])
+
+
+def test_transformations_agree_with_the_stock_network(digits):
+    variables = random_variables(LeNet(), digits.shape)
+
+    def transformed(model):
+        def of_bias(bias):
+            params = variables["params"] | {"conv1": variables["params"]["conv1"] | {"bias": bias}}
+            return jax.nn.logsumexp(model.apply({"params": params}, digits))
+
+        def of_one(params, image):
+            return model.apply(params, image[None]).sum()
+
+        return (
+            jax.hessian(of_bias)(variables["params"]["conv1"]["bias"]),
+            jax.jvp(lambda x: model.apply(variables, x), (digits,), (digits**2,))[1],
+            jax.vmap(jax.grad(of_one), (None, 0))(variables, digits),
+        )
+
+    ours, stock = (jax.jit(transformed, static_argnums=0)(model) for model in (LeNet(), Stock()))
+    for actual, expected in zip(ours, stock, strict=True):
+        assert_close(actual, expected, 1e-4)
+
+
+def test_each_blocks_output_can_be_captured(digits):
+    variables = random_variables(LeNet(), digits.shape)
+    ours, stock = (
+        jax.jit(lambda m=m: m.apply(variables, digits, capture_intermediates=True)[1])()[
+            "intermediates"
+        ]
+        for m in (LeNet(), Stock())
+    )
+    for name in ("conv1", "conv2"):
+        expected = nn.max_pool(nn.relu(stock[name]["__call__"][0]), (2, 2), (2, 2))
+        assert_close(ours[name]["__call__"][0], expected)
+
+
+def test_running_statistics_and_dropout_follow_pytorch():
+    model, images = LeNet32BN(), np.random.default_rng(0).random((8, 32, 32, 1), np.float32)
+    variables = random_variables(model, images.shape)
+    options = {
+        "rngs": {"dropout": jax.random.key(0)},
+        "mutable": True,
+        "capture_intermediates": True,
+    }
+    _, after = jax.jit(lambda: model.apply(variables, images, train=True, **options))()
+    first = {name: variables["params"]["conv1"][name] for name in ("kernel", "bias")}
+    z = np.reshape(nn.Conv(6, (3, 3)).apply({"params": first}, images), (-1, 6))
+    before = variables["batch_stats"]["conv1"]["norm"]
+    batch = {"mean": z.mean(0), "var": z.var(0, ddof=1)}
+    expected = {name: 0.9 * before[name] + 0.1 * batch[name] for name in batch}
+    assert_close(after["batch_stats"]["conv1"]["norm"], expected)
+    inputs, kept = (
+        np.asarray(after["intermediates"][n]["__call__"][0]) for n in ("conv2", "dense1")
+    )
+    dense = variables["params"]["dense1"]
+    whole = inputs.reshape(8, -1) @ dense["kernel"] + dense["bias"]
+    assert np.mean(kept == 0) == pytest.approx(0.2, abs=0.03)
+    assert_close(kept, np.where(kept == 0, 0, whole / 0.8))
+
+
+def test_importing_changes_nothing_and_starts_no_backend():
+    script = """
+import jax, sys
+before = dict(jax.config.values)
+import lenet_jax.model
+assert before.items() <= jax.config.values.items()
+assert not jax._src.xla_bridge.backends_are_initialized()
+assert not {"optax", "orbax", "cv2", "tensorflow_datasets"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
