@@ -124,7 +124,7 @@ def _flatten(grey: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     solid = alpha > alpha.max() // 2
     counts = np.array(Image.fromarray(grey).histogram(Image.fromarray(solid))).cumsum()
     darkest, usual, lightest = np.searchsorted(counts, counts[-1] * np.array([1e-4, 0.5, 1 - 1e-4]))
-    filled = counts[-1] > 0.7 * solid.any(0).sum() * solid.any(1).sum()
+    filled = counts[-1] > 0.85 * solid.any(0).sum() * solid.any(1).sum()
     # A filled shape with marks on it is paper, not ink, and its own shade should surround it.
     is_paper = filled and lightest - darkest > 48
     background = Image.new(

@@ -117,6 +117,10 @@ def _follow(
     thickness = float((profile > peak / 2).sum())
     if peak < faint or thickness * _SLENDER > len(cols):
         return None
+    # In a close crop, the feet of two digits line up too, but with a gap between them.
+    along = image[_band(curve, 1, len(image)), cols].max(0)
+    if len(cols) < 4 * _SLENDER and np.mean(along > peak / 2) < 0.85:
+        return None
     return _Rule(steep, cols, curve, thickness, peak, bool(spans))
 
 

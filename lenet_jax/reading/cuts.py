@@ -82,7 +82,8 @@ def cut_line(line: Line) -> list[Cut]:
         start = (mark.columns.min() + mark.middle) / 2
         peak, parts, _ = min(digits, key=lambda d: abs(d[0].centre - start), default=(None, [], 0))
         distance = abs(peak.centre - mark.middle) if peak else np.inf
-        if distance > _REACH / 2 and (missed := _missed_digit(mark, line.height)):
+        under = parts and parts[0].columns.min() - 2 < mark.middle < parts[0].columns.max() + 2
+        if distance > _REACH / 2 and not under and (missed := _missed_digit(mark, line.height)):
             digits.append((missed, [mark], False))
         elif distance < _REACH:
             parts.append(mark)
@@ -151,7 +152,7 @@ def _without_doubles(mark: _Mark, peaks: list[_Peak]) -> list[_Peak]:
         weaker = min(float(a.votes.sum()), float(b.votes.sum()), 0.98)
         alike = a.votes.argmax() == b.votes.argmax() and b.centre - a.centre < 3 * STRIDE
         several = mark.opinion()[SEVERAL] if len(peaks) == 2 else 0.1 if alike else 0.5
-        if weaker * (several + 0.03) < (1 - weaker) * (1 - several):
+        if weaker * (several + 0.2) < (1 - weaker) * (1 - several):
             kept = max(a, b, key=lambda peak: peak.votes.sum())
             return _without_doubles(mark, [*peaks[:i], kept, *peaks[i + 2 :]])
     return peaks
