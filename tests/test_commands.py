@@ -63,11 +63,19 @@ def test_resuming_and_logging_change_no_bit(cli, small, recipe):
     assert "has finished" in cli("train", "--resume").out
 
 
+def test_a_blow_up_in_the_very_last_step_is_not_saved(cli, small):
+    words = ("--epochs", 1, "--batch-size", 2000, "--learning-rate", 1e20)
+    assert "diverged" in cli("train", "--data", small, *words, status=1).err
+    assert "no checkpoint" in cli("evaluate", status=1).err
+
+
 def test_what_resume_refuses(cli, small):
     shutil.copy(small, "data.npz")
     cli("train", "--data", "data.npz", "--epochs", 2, "--schedule", "cosine")
     assert "schedule" in cli("train", "--resume", "--epochs", 4, status=1).err
     assert "--seed cannot change" in cli("train", "--resume", "--seed", 4, status=1).err
+    assert "has finished" in cli("train", "--resume", "--data", small).out
+    cli("train", "--resume", "--data", "data.npz")
     arrays = dict(np.load("data.npz"))
     arrays["x_train"][5, 5, 5] += 1
     np.savez("data.npz", **arrays)
@@ -129,6 +137,8 @@ def test_fine_tuning_keeps_the_body_and_names_stay_text(cli, quick):
         ("train --momentum 0", "no effect"),
         ("train --recipe mlp --pooling avg", "no effect"),
         ("train --data nowhere", "nowhere"),
+        ("train --data ~$lock.csv", "lock.csv"),
+        ("train --recipe quick --warmup-steps 900", "quarter"),
         ("train --data empty", "neither"),
         ("train --ckpt-dir file/below", "file/below"),
         ("train --resume", "does not exist"),

@@ -152,6 +152,30 @@ def test_without_a_test_set_a_stratified_tenth_is_held_out_whatever_the_seed(tmp
         load_splits(Recipe(data=str(tmp_path)))
 
 
+def test_the_training_set_decides_how_test_pictures_are_prepared(small, mnist, tmp_path):
+    (tmp_path / "7").mkdir()
+    Image.fromarray(255 - mnist.test.images[0, ..., 0]).save(tmp_path / "7" / "a.png")
+    splits = load_splits(Recipe(data=small, test_data=str(tmp_path)))
+    assert np.abs(splits.test.images[0] - mnist.test.images[0].astype(int)).mean() < 3
+    np.savez(tmp_path / "other.npz", x=IMAGES, y=LABELS % 2)
+    tuned = load_splits(Recipe(data=str(tmp_path / "other.npz")), inherited=splits.preparation)
+    assert tuned.preparation.kind == "plain"
+
+
+def test_nothing_is_left_out_silently(tmp_path):
+    write_pictures(tmp_path, ["train", "test/a", "test/b"])
+    with pytest.raises(InputError, match="a folder for each class"):
+        load(tmp_path)
+    (tmp_path / "list.csv").write_text("train/0.pgn,1\ntrain/1.PNG,2")
+    with pytest.raises(InputError, match="line 1"):
+        load(tmp_path / "list.csv")
+
+
+def test_black_and_white_bytes_are_rescaled(tmp_path):
+    np.savez(tmp_path / "a.npz", x=IMAGES // 128, y=LABELS)
+    np.testing.assert_array_equal(load(tmp_path / "a.npz").images[..., 0], IMAGES // 128 * 255)
+
+
 def test_numbered_copies_of_a_published_dataset_take_its_class_names(tmp_path):
     np.savez(tmp_path / "a.npz", x_test=IMAGES[:2], y_test=[9, 1])
     dataset = load(tmp_path / "a.npz", CLASSES["fashion_mnist"])

@@ -164,6 +164,13 @@ def test_a_strange_description_is_refused(unbroken, tmp_path, old, new, message)
         load_run(path.parent)
 
 
+def test_a_run_from_a_later_release_is_refused(cli, unbroken):
+    path = Path(shutil.copytree(unbroken.path, "ckpt/later"), "run.json")
+    path.write_text('{"format": 2}')
+    for words in (["evaluate"], ["train", "--resume"]):
+        assert "upgrade" in cli(*words, status=1).err
+
+
 def test_a_damaged_or_unwritable_compilation_cache_costs_only_time(start, unbroken, tmp_path):
     def report(cache):
         return finish(

@@ -29,13 +29,14 @@ def run(args: argparse.Namespace) -> None:
     from lenet_jax.runs.folder import runs_meant_by
 
     runs = [found for path in args.runs for found in runs_meant_by(path)]
-    drawings: dict[str, Any] = {
-        "curves": lambda: figures.curves(runs),
-        "step-loss": lambda: figures.step_loss(runs),
-    }
-    if len(runs) == 1 and runs[0].saved_epochs():
-        inside = args.runs[0].resolve().parent == runs[0].path.resolve()
-        drawings |= _of_one_run(args.runs[0] if inside else runs[0].path, args)
+    drawings: dict[str, Any] = {}
+    if any(found.metrics() for found in runs):
+        drawings = {
+            "curves": lambda: figures.curves(runs),
+            "step-loss": lambda: figures.step_loss(runs),
+        }
+    if len(args.runs) == 1 and len(runs) <= 1:
+        drawings |= _of_one_run(args.runs[0], args)
     elif args.data or args.index:
         raise InputError("--data and --index have no effect where only curves are drawn")
     paths = {name: args.out / f"{name}.{args.format}" for name in drawings}

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         return follow(member, splits)
 
 
-def follow(member: "Member", splits: "Splits") -> int:
+def follow(member: "Member", splits: "Splits", command: str = "train") -> int:
     """Train a run to its end, printing as it goes, and give the exit status."""
     from lenet_jax.training.loop import Diverged, Logged, StoppedError, run_epochs
 
@@ -69,7 +69,7 @@ def follow(member: "Member", splits: "Splits") -> int:
             terminal.say(
                 f"Stopped; epoch {saved[-1]} is saved." if saved else "Stopped in epoch 1."
             )
-            terminal.say(f"Resume with: lenet-jax train --resume {shlex.quote(str(folder))}")
+            terminal.say(f"Resume with: lenet-jax {command} --resume {shlex.quote(str(folder))}")
             return stop.status
     terminal.say(f"Finished in {time.monotonic() - started:.1f} s. Saved in {folder}")
     return 0
@@ -85,7 +85,9 @@ def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Membe
     from lenet_jax.data.sources import load_splits
     from lenet_jax.runs.folder import dated
     from lenet_jax.runs.trained import load_run
+    from lenet_jax.training.epoch import steps_per_epoch
     from lenet_jax.training.launch import new_member
+    from lenet_jax.training.step import warmup_steps
 
     devices.start(cluster=cluster)
     parent = load_run(args.init_from) if args.init_from else None
@@ -97,6 +99,9 @@ def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Membe
         recipe = override(replace(recipe, **inherited) if args.recipe else parent.recipe, **changes)
     with terminal.progress_bar() as progress:
         splits = load_splits(recipe, progress, parent.description.preparation if parent else None)
+    steps = recipe.epochs * steps_per_epoch(len(splits.train), recipe.batch_size)
+    if changes.get("warmup_steps", 0) > warmup_steps(recipe, steps):
+        raise InputError(f"--warmup-steps may be at most a quarter of the run's {steps} steps")
     member = new_member(recipe, splits, args.ckpt_dir, dated(recipe.name), parent)
     if member.run:
         held.enter_context(member.run.locked())
@@ -128,9 +133,7 @@ def _resume(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Memb
         splits = load_splits(description.recipe, progress, description.preparation)
     member = resumed_member(run, resumption, splits)
     if member.epoch == description.recipe.epochs:
-        terminal.say(
-            f"{run.path} has finished its {member.epoch} epochs; --epochs can ask for more"
-        )
+        terminal.say(f"{run.path} has finished its {member.epoch} epochs")
     else:
         terminal.say(f"Resuming {run.path} after epoch {member.epoch}")
     return member, splits

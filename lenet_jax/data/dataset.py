@@ -119,15 +119,18 @@ def number_labels(labels: Iterable[object], origin: object) -> tuple[np.ndarray,
 
 def from_arrays(images: np.ndarray, labels: np.ndarray, origin: object) -> Dataset:
     """A dataset from grey, colour or flattened images, and plain or one-hot labels."""
-    if labels.ndim == 2:
-        labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(1)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and labels.dtype.kind in "biuf" and np.allclose(labels.sum(1), 1):
+        labels = labels.argmax(1)
     if images.ndim < 2 or labels.shape != images.shape[:1]:
         raise InputError(f"{origin}: images of shape {images.shape} but labels of {labels.shape}")
     check_size(len(images), images.size, origin)
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         raise InputError(f"{origin}: a label is not a number")
     try:
-        grey = _as_grey(to_uint8(images))
+        binary = images.dtype == np.uint8 and images.max(initial=0) == 1
+        grey = _as_grey(to_uint8(images.view(bool) if binary else images))
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
     numbers, classes = number_labels(labels.tolist(), origin)

@@ -31,6 +31,8 @@ def folder_parts(folder: Path, choose: Chooser, progress: Progress) -> Parts:
         found = [children[n] for n in names if n in children and _subfolders(children[n])]
         if found:
             roots[part] = found[0]
+    if list(roots) == ["test"] and (flat := children.keys() & set(_PART_FOLDERS["train"])):
+        raise InputError(f"{children[flat.pop()]} needs a folder for each class")
     return {
         part: functools.partial(_read_classes, root, choose, progress)
         for part, root in (roots or {"train": folder}).items()

@@ -1,6 +1,7 @@
 """From what `--data` names to training, validation and test sets."""
 
 import functools
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def absolute(source: str) -> str:
     """`source` in a form that means the same from any working directory."""
     if not source or _is_named(source):
         return source
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     return str(path.resolve()) if path.exists() else source
 
 
@@ -50,7 +51,7 @@ def open_source(source: str, choose: Chooser, progress: Progress = no_progress) 
         return idx_parts(_BUNDLED)
     if _is_named(source):
         return tfds_parts(source.removeprefix("tfds:"), choose, progress)
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if not source or not path.exists():
         raise InputError(f"{source!r} is no file, folder or dataset ({', '.join(CLASSES)})")
     if path.is_dir():
@@ -66,23 +67,25 @@ def load_splits(
     recipe: Recipe, progress: Progress = no_progress, inherited: Preparation | None = None
 ) -> Splits:
     """The data that a recipe names. Digits keep the `inherited` preparation of a tuned run."""
-    plain = Preparation("plain", recipe.network.size)
+    preparation = plain = Preparation("plain", recipe.network.size)
 
     def choose(classes: tuple[str, ...]) -> Preparation:
-        return inherited if inherited and set(classes) <= set(DIGITS) else plain
+        """Asked only by sources that hold pictures; arrays are taken as they are."""
+        nonlocal preparation
+        preparation = inherited if inherited and set(classes) <= set(DIGITS) else plain
+        return preparation
 
     parts = open_source(recipe.data, choose, progress)
     train = parts.pop("train" if "train" in parts else "test")()
     if len(train.classes) < 2:
         raise InputError(f"{recipe.data} has only one class: {''.join(train.classes)}")
-    preparation = choose(train.classes)
+    if train.paths is None and _is_framed_like_mnist(train):
+        preparation = Preparation("digit", plain.size)
     held_out = not (recipe.test_data or parts)
     if held_out:
         train, test = train.split(TEST_SHARE)
     else:
         test = load_test(recipe.test_data or recipe.data, preparation, train.classes, progress)
-    if train.paths is None and _is_framed_like_mnist(train):
-        preparation = Preparation("digit", plain.size)
     train, validation = train.resized(plain.size), None
     if recipe.validation:
         train, validation = train.split(recipe.validation)

@@ -55,7 +55,13 @@ def _read_list(
     else:
         others = [i for i, cell in enumerate(cells) if i != path_column and cell.strip()]
         label_column = others[0] if len(others) == 1 else None
-        early = [row for row in above if is_picture(row[1][-1].strip())]
+        # A title has no slash or suffix where the paths are; a mistyped first row has.
+        pathlike = re.compile(r"\S*([/\\]\S+|\.[A-Za-z]\w{1,3})")
+        early = [
+            row
+            for row in above
+            if any(pathlike.fullmatch(cell) for cell in row[1][path_column : path_column + 1])
+        ]
     if label_column is None:
         raise InputError(f"{path}: cannot tell which column holds the labels: head it `label`")
     paths, labels, lines = [], [], []
@@ -105,7 +111,7 @@ def _read_pixels(path: Path, above: list[Row], first: Row, rest: Iterable[Row]) 
     pixels = np.stack(images)
     if not has_header and len(set(labels)) == 1 and np.ptp(pixels[:, -1]) > 0:
         raise InputError(f"{path}: the labels seem to be in the last column: head it `label`")
-    dataset = from_arrays(pixels * 255 if pixels.max() == 1 else pixels, np.array(labels), path)
+    dataset = from_arrays(pixels, np.array(labels), path)
     return dataset.located(lambda i: f"{path}, line {lines[i]}")
 
 

@@ -68,9 +68,13 @@ def pictures_in(folder: Path) -> list[str]:
     def refuse(error: OSError) -> None:
         raise error
 
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = filter(is_visible, folders)
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # a link has led in a circle
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(is_visible, folders))
         found += [os.path.join(parent, name) for name in names if is_picture(name)]
     return sorted(found)
 
@@ -109,7 +113,8 @@ def _opened(source: Source) -> Iterator[Image.Image]:
 def _grey(image: Image.Image) -> np.ndarray:
     if image.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
         values = np.asarray(image)
-        grey, clear = to_uint8(values), image.info.get("transparency")
+        grey = to_uint8(values / np.float32(65535) if image.mode.startswith("I;16") else values)
+        clear = image.info.get("transparency")
         return grey if clear is None else _flatten(grey, np.uint8(255) * (values != clear))
     if image.has_transparency_data:
         image = image.convert("RGBA")

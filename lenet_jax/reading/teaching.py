@@ -57,6 +57,7 @@ def ship(trained: Trained, folder: Path) -> None:
     }
     folder.parent.mkdir(parents=True, exist_ok=True)
     fresh = folder.with_name(f".{folder.name}")
+    shutil.rmtree(fresh, ignore_errors=True)
     save_checkpoint(fresh, trained.description, arrays)
     shutil.rmtree(folder, ignore_errors=True)
     fresh.rename(folder)

@@ -14,7 +14,14 @@ import filelock
 import numpy as np
 
 from lenet_jax.errors import InputError
-from lenet_jax.runs.description import ARRAYS, DIGESTS, FILE_NAME, Description, read_description
+from lenet_jax.runs.description import (
+    ARRAYS,
+    DIGESTS,
+    FILE_NAME,
+    Description,
+    NewerFormatError,
+    read_description,
+)
 from lenet_jax.storage import write_atomically
 
 Metrics = dict[str, float]
@@ -33,6 +40,16 @@ class Run:
     def describe(self, description: Description) -> None:
         """Write `run.json`."""
         write_atomically(self.path / FILE_NAME, description.to_json().encode())
+
+    def check_format(self) -> None:
+        """Refuse a run from a later release. Other faults in `run.json` are passed over, since
+        each checkpoint has its own copy."""
+        try:
+            read_description(self.path)
+        except NewerFormatError:
+            raise
+        except InputError:
+            pass
 
     def checkpoint(self, epoch: int) -> Path:
         """Where an epoch's checkpoint belongs."""
@@ -133,11 +150,11 @@ def find_runs(path: Path) -> list[Run]:
 
 
 def runs_meant_by(path: Path) -> list[Run]:
-    """All the runs of a sweep, the run that a checkpoint belongs to, or else the newest run."""
+    """All the runs of a sweep, the run of a checkpoint, or else the newest run that has one."""
     if _is_checkpoint(path):
-        return [Run(path.resolve().parent)]
+        return [Run(folder) for folder in [path.resolve().parent] if (folder / FILE_NAME).is_file()]
     runs = find_runs(path)
-    return runs if (path / SWEEP_MARKER).is_file() else runs[-1:]
+    return runs if (path / SWEEP_MARKER).is_file() else [Run(find_checkpoint(path).parent)]
 
 
 def find_checkpoint(path: Path) -> Path:
@@ -145,6 +162,7 @@ def find_checkpoint(path: Path) -> Path:
     if _is_checkpoint(path):
         return path
     for run in reversed(find_runs(path)):
+        run.check_format()
         if epochs := run.saved_epochs():
             return run.checkpoint(epochs[-1])
     raise InputError(f"{path} holds no checkpoint yet")

@@ -13,7 +13,7 @@ from lenet_jax.errors import InputError
 from lenet_jax.overrides import override
 from lenet_jax.recipes import Recipe, flag
 from lenet_jax.runs.checkpoints import load_checkpoint, verify_checkpoint
-from lenet_jax.runs.description import Description, NewerFormatError, read_description
+from lenet_jax.runs.description import Description, read_description
 from lenet_jax.runs.folder import Run, new_folder
 from lenet_jax.runs.trained import Trained, load_run
 from lenet_jax.training.epoch import steps_per_epoch
@@ -67,13 +67,12 @@ def find_resumption(run: Run, changes: dict[str, Any]) -> Resumption:
 
     This starts no backend, so that the caller can first set the recorded number of devices.
     """
+    run.check_format()
     damage, found = [], None
     for epoch in reversed(run.saved_epochs()):
         try:
             found = verify_checkpoint(run.checkpoint(epoch)), epoch
             break
-        except NewerFormatError:
-            raise
         except InputError as error:
             damage.append(str(error))
     if damage and not found:
@@ -111,10 +110,11 @@ def resumed_member(run: Run, resumption: Resumption, splits: Splits) -> Member:
 
 
 def _continued(recipe: Recipe, changes: dict[str, Any], epoch: int) -> Recipe:
-    for name, value in changes.items():
-        value = absolute(value) if name in ("data", "test_data") else value
-        free = name in ("epochs", "log_every", "save_every")
-        if not free and override(recipe, **{name: value}) != recipe:
+    # The data may have moved; its digests will tell whether it is the same.
+    places = {name: absolute(changes[name]) for name in changes.keys() & {"data", "test_data"}}
+    free = places | {n: changes[n] for n in changes.keys() & {"epochs", "log_every", "save_every"}}
+    for name in changes.keys() - free.keys():
+        if override(recipe, **{name: changes[name]}) != recipe:
             raise InputError(
                 f"--resume keeps a run's own settings, so {flag(name)} cannot change; "
                 "--init-from starts a new run from its weights"
@@ -128,9 +128,7 @@ def _continued(recipe: Recipe, changes: dict[str, Any], epoch: int) -> Recipe:
         )
     if epochs < epoch:
         raise InputError(f"--epochs {epochs} is fewer than the {epoch} that the run has finished")
-    return replace(
-        recipe, **{n: changes[n] for n in changes.keys() & {"epochs", "log_every", "save_every"}}
-    )
+    return replace(recipe, **free)
 
 
 def _first_state(description: Description, parent: Trained | None = None) -> State:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,9 +95,10 @@ def run_epochs(
                 alive[i] = member._replace(state=states[i], epoch=epoch)
                 if member.run:
                     member.run.log_losses(losses[i])
-            for member in alive.values():
-                yield from _log(member, blocks, stop)
-                if epoch % recipe.save_every == 0 or epoch == recipe.epochs:
+            for i, member in list(alive.items()):
+                if not (yield from _log(member, blocks, stop)):
+                    yield _diverged(alive.pop(i), epoch)
+                elif epoch % recipe.save_every == 0 or epoch == recipe.epochs:
                     _save(member)
             if not alive:
                 return
@@ -107,17 +108,23 @@ def run_epochs(
         raise
 
 
-def _log(member: Member, blocks: dict[str, list[Block]], stop: threading.Event) -> Iterator[Logged]:
+def _log(
+    member: Member, blocks: dict[str, list[Block]], stop: threading.Event
+) -> Generator[Logged, None, bool]:
+    """Evaluate and log the epoch if that is due; give False if its results are not finite."""
     run, description, state, epoch = member
     due = (epoch - 1) % description.recipe.log_every == 0 or epoch == description.recipe.epochs
     if not (run and epoch and due):
-        return
+        return True
     row: Metrics = {"epoch": epoch}
     for prefix, dataset in blocks.items():
         scores = score_blocks(state.model, state.recipe, state.variables, _until(stop, dataset))
         row |= {f"{prefix}loss": scores.mean_loss, f"{prefix}acc": scores.accuracy}
+    if not np.isfinite(list(row.values())).all():
+        return False
     run.log_metrics(row)
     yield Logged(run, row)
+    return True
 
 
 def _save(member: Member) -> None:

@@ -131,10 +131,16 @@ def _optimizer(recipe: Recipe, rate: Any, decay: Any) -> optax.GradientTransform
     return optax.chain(optax.add_decayed_weights(decay), build(rate))
 
 
+def warmup_steps(recipe: Recipe, total_steps: int) -> int:
+    """How long the warm-up really is: a small dataset leaves a schedule few steps."""
+    limited = recipe.schedule == "cosine"
+    return min(recipe.warmup_steps, total_steps // 4) if limited else recipe.warmup_steps
+
+
 def _schedule(recipe: Recipe, total_steps: int) -> optax.Schedule:
     """The learning rate at each step, as a share of its peak."""
     if recipe.schedule == "cosine":
-        warmup = min(recipe.warmup_steps, total_steps // 4)  # a small dataset has few steps
+        warmup = warmup_steps(recipe, total_steps)
         return optax.warmup_cosine_decay_schedule(0.0, 1.0, warmup, total_steps)
     if recipe.warmup_steps:
         return optax.linear_schedule(0.0, 1.0, recipe.warmup_steps)
