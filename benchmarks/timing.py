@@ -24,7 +24,7 @@ def report(title: str, times: Mapping[str, float], peer: str = "torch", unit: st
     cells = "  ".join(f"{name} {seconds * scale:.4g} {unit}" for name, seconds in times.items())
     peers = [seconds for name, seconds in times.items() if name.startswith(peer)]
     ratio = f"  -> {min(peers) / times['ours']:.2f}x {peer}" if peers else ""
-    print(f"{title:<24}{cells}{ratio}", flush=True)
+    print(f"{title:<28}{cells}{ratio}", flush=True)
 
 
 def command(*words: object, **options: object) -> Callable[[], object]:

@@ -20,7 +20,7 @@ from lenet_jax.cores import usable_cores
 
 AXIS = "batch"
 MAX_CPU_DEVICES = 8
-"""Beyond this, summing gradients costs more than the extra cores save."""
+"""Beyond this a default batch leaves each core too little to outweigh summing the gradients."""
 
 _A_WEEK = 7 * 24 * 3600
 

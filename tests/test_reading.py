@@ -52,6 +52,12 @@ def test_lines_come_in_order_with_spaces_at_wide_gaps(rng):
     assert "lenet-jax read" in predict(photo(page, rng)).note
 
 
+def test_a_faint_line_among_strong_ones_is_not_lost(rng):
+    rows = {"2468": 1, "3057": 0.35, "82": 1}
+    page = np.vstack([ink_of(text, rng, (110, 400), 50) * force for text, force in rows.items()])
+    assert read(photo(page, rng)).lines == list(rows)
+
+
 def test_boxes_are_in_the_upright_originals_pixels(tmp_path, rng):
     ink, boxes = np.zeros((3000, 4000), np.float32), []
     for i, digit in enumerate("258"):

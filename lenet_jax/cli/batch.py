@@ -35,6 +35,7 @@ def run_batch(
 ) -> int:
     """Answer each picture, several at a time but in order, and give the exit status."""
     from lenet_jax import devices
+    from lenet_jax.reading.networks import warm_up
     from lenet_jax.runs.trained import load_run
 
     paths = _expanded(args.pictures)
@@ -61,6 +62,8 @@ def run_batch(
 
     rows, status = [], 0
     pool = ThreadPoolExecutor(min(usable_cores(), 4))
+    if not trained:
+        pool.submit(warm_up)  # while the first picture is decoded and searched
     try:
         for record in pool.map(attempt, paths):
             if "error" in record:

@@ -51,7 +51,7 @@ def read_pictures(
     preparation = choose(classes)
     images = np.empty((len(paths), *preparation.size, 1), np.uint8)
     check_size(len(paths), images.size, where(0))
-    step = min(1 + len(paths) // 64, 1000)
+    step = min(1 + len(paths) // 32, 2000)
     pieces = [paths[first : first + step] for first in range(0, len(paths), step)]
     if len(paths) < _WORTH_WORKERS:
         results = map(preparation.each, pieces)

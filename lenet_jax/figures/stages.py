@@ -46,6 +46,8 @@ def _draw_boxes(axes: Axes, result: Prediction | Reading) -> None:
     for (left, top, right, bottom), answer in boxes:
         colour = WRONG if answer.doubtful or answer.label is None else RIGHT
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=colour))
+        if len(boxes) > _MOST_CROPS:  # labels would hide a whole page
+            continue
         tag = {"facecolor": colour, "edgecolor": "none", "pad": 1}
         axes.text(
             left, top, literal(answer.label or "?"), color="white", size=8, va="bottom", bbox=tag

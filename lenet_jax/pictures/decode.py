@@ -16,7 +16,7 @@ from lenet_jax.pictures.pixels import to_uint8
 Source = str | os.PathLike[str] | Image.Image | np.ndarray
 
 MAX_PIXELS = 120_000_000
-SUFFIXES = frozenset(
+SUFFIXES = tuple(
     ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .pbm .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
 # Named, so that a file cannot pick a decoder that runs another program, as PostScript's does.
@@ -38,7 +38,7 @@ def decode(source: Source, enough: int | None = None) -> Picture:
     A JPEG file may come back reduced, which is far quicker, but with at least `enough` pixels on
     its longer side.
     """
-    named = f"{source}: " if isinstance(source, str | os.PathLike) else ""
+    named = f"{source}: " if isinstance(source, (str, os.PathLike)) else ""
     try:
         with _opened(source) as image:
             width, height = image.size
@@ -75,13 +75,14 @@ def pictures_in(folder: Path) -> list[str]:
             continue
         visited.add(real)
         folders[:] = sorted(filter(is_visible, folders))
-        found += [os.path.join(parent, name) for name in names if is_picture(name)]
+        prefix = os.path.join(parent, "")
+        found += [prefix + name for name in names if is_picture(name) and name[0] != "."]
     return sorted(found)
 
 
 def is_picture(name: str) -> bool:
     """Whether a file's name marks it as a picture."""
-    return os.path.splitext(name)[1].lower() in SUFFIXES and is_visible(os.path.basename(name))
+    return name.lower().endswith(SUFFIXES)
 
 
 def is_visible(name: str) -> bool:
@@ -91,7 +92,7 @@ def is_visible(name: str) -> bool:
 
 @contextlib.contextmanager
 def _opened(source: Source) -> Iterator[Image.Image]:
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, (str, os.PathLike)):
         # Given a name, Pillow maps the file into memory, and then scrambles a rotated TIFF.
         with open(source, "rb") as file:
             image = Image.open(file, formats=_FORMATS)

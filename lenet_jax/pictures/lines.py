@@ -12,6 +12,7 @@ MAX_MARKS = 20_000
 
 _EDGE, _CORE = 0.22, 0.5
 """A mark is connected ink above the first strength that somewhere passes the second."""
+_FAINTER = 2.2
 
 
 class Line(NamedTuple):
@@ -30,6 +31,25 @@ class Line(NamedTuple):
 
 def find_lines(ink: np.ndarray) -> list[Line]:
     """The lines of writing from top to bottom, without specks and stray marks."""
+    lines = _strong_lines(ink)
+    if not any(map(_is_row, lines)):
+        return lines
+    # A row in pencil or a finer pen is too faint beside the others, so look between them again.
+    rest = (ink * _FAINTER).clip(0, 1)
+    for line in lines:
+        rest[line.origin[1] : line.origin[1] + len(line.ink)] = 0
+    usual = np.median([line.height for line in lines])
+    lines += [f for f in _strong_lines(rest) if _is_row(f) and 0.6 < f.height / usual < 1.6]
+    slope = math.tan(np.median([line.tilt for line in lines]))
+    middles = [np.add(line.origin, np.divide(line.ink.shape[::-1], 2)) for line in lines]
+    return [lines[i] for i in np.argsort([y - slope * x for x, y in middles])]
+
+
+def _is_row(line: Line) -> bool:
+    return line.marks.max() > 1 and line.ink.shape[1] > line.height
+
+
+def _strong_lines(ink: np.ndarray) -> list[Line]:
     count, marks, stats, _ = cv2.connectedComponentsWithStats((ink > _EDGE).view(np.uint8))
     marks = np.asarray(marks, np.int32)
     cores = np.bincount(marks[ink > _CORE], minlength=count)

@@ -4,6 +4,8 @@ import functools
 import threading
 from pathlib import Path
 
+import numpy as np
+
 from lenet_jax.architecture import Architecture, Conv, Dense
 from lenet_jax.pictures.framing import WINDOW
 from lenet_jax.recipes import Recipe
@@ -60,6 +62,11 @@ def shipped(name: str) -> Trained:
     """The "digit" or the "line" network, loaded once however many threads ask."""
     with _loading:
         return _load(name)
+
+
+def warm_up() -> None:
+    """Load and compile the digit network before it is needed."""
+    shipped("digit").probabilities(np.zeros((*DIGIT_RECIPE.network.size, 1), np.uint8))
 
 
 @functools.cache
