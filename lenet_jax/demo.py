@@ -46,6 +46,8 @@ def build(run: Trained | None = None) -> gr.Blocks:
         with gr.Row():
             with gr.Column(scale=2):
                 canvas = gr.Sketchpad(
+                    # With no picture to start from, the brush would have to be picked first.
+                    Image.new("RGB", (800, 300), "white"),
                     label="Draw digits",
                     elem_id="canvas",
                     type="pil",
