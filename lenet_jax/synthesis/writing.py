@@ -18,7 +18,7 @@ def write_row(
 
     `gap` is the usual space between digits as a share of their height; below zero they overlap.
     """
-    gap = rng.choice([-0.04, 0.05, 0.12, 0.25, 0.4, 0.7]) if gap is None else gap
+    gap = float(rng.choice([-0.04, 0.05, 0.12, 0.25, 0.4, 0.7])) if gap is None else gap
     pen = int(rng.choice([1, 2, 2, 3, 3, 4, 5, 7, 9])) * (rng.random() < 0.5)
     slant, stretch = rng.normal(0.03, 0.2), np.exp(rng.normal(-0.04, 0.18))
     if len(digits) <= 2 and rng.random() < 0.15:  # people with a whole canvas use all its width
