@@ -68,7 +68,7 @@ def ink_is_dark(grey: np.ndarray) -> bool:
 def _evidently_dark(grey: np.ndarray) -> bool | None:
     """One even shade all around and over most of the picture is the paper, however bold the ink,
     unless what it surrounds is itself a sheet."""
-    border = _border(grey)
+    border = border_of(grey)
     shade, darkest, lightest = float(border.mean()), int(grey.min()), int(grey.max())
     tolerance = (lightest - darkest) / 8
     if np.ptp(border) > tolerance:
@@ -122,7 +122,8 @@ def _clear_shadow_tips(
             contrast[cv2.dilate(pixels.view(np.uint8), np.ones((3, 3), np.uint8)) > 0] = 0
 
 
-def _border(image: np.ndarray) -> np.ndarray:
+def border_of(image: np.ndarray) -> np.ndarray:
+    """The pixels along an image's four sides."""
     return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
 
 
@@ -139,7 +140,7 @@ def _has_bold_strokes(grey: np.ndarray, narrow: np.ndarray, wide: np.ndarray) ->
     if not bold.any():
         return False
     outline = cv2.countNonZero(bold - cv2.erode(bold, np.ones((3, 3), np.uint8)))
-    on_border = int(_border(bold).sum())
+    on_border = int(border_of(bold).sum())
     # Ink has a sharp outline, which a shadow lacks.
     steepest = int(cv2.morphologyEx(narrow, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).max())
     return (

@@ -7,7 +7,7 @@ import numpy as np
 
 from lenet_jax.pictures.framing import NONE, SEVERAL, STRIDE, WINDOW, frame_digit, frame_line
 from lenet_jax.pictures.lines import Line
-from lenet_jax.reading.networks import shipped
+from lenet_jax.reading.networks import classify, shipped
 
 _HALO = 28
 """Half of what the network sees at once. Answers this near a window's edge are not used."""
@@ -57,7 +57,7 @@ class _Mark(NamedTuple):
 
     def opinion(self) -> np.ndarray:
         """What the digit network makes of this mark alone."""
-        return np.asarray(shipped("digit").probabilities(frame_digit(self.image())[..., None]))
+        return classify(shipped("digit"), frame_digit(self.image()))
 
 
 def cut_line(line: Line) -> list[Cut]:

@@ -9,7 +9,7 @@ from lenet_jax.pictures.decode import Source
 from lenet_jax.pictures.framing import NONE, SEVERAL, frame_digit, lone_digit
 from lenet_jax.pictures.page import Page, find_writing
 from lenet_jax.reading.cuts import cut_line
-from lenet_jax.reading.networks import shipped
+from lenet_jax.reading.networks import classify, shipped
 from lenet_jax.runs.trained import Trained
 
 DOUBTFUL_BELOW = 0.8
@@ -55,11 +55,6 @@ def predict(picture: Source, run: Trained | None = None) -> Prediction:
         return answer(classify(run, crop), run.classes)._replace(crop=crop, page=page)
     found = answer(opinion[:NONE] / opinion[:NONE].sum(), DIGITS)
     return found._replace(confidence=float(opinion[:NONE].max()), crop=crop, page=page)
-
-
-def classify(run: Trained, crop: np.ndarray) -> np.ndarray:
-    """Probabilities for one prepared image. One at a time, so there is one shape to compile."""
-    return np.asarray(run.probabilities(run.description.preparation.resized(crop)[..., None]))
 
 
 def answer(probabilities: np.ndarray, classes: tuple[str, ...]) -> Prediction:

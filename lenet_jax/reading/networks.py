@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,12 @@ from lenet_jax.runs.trained import Trained, load_run
 WEIGHTS = Path(__file__).parent / "weights"
 
 
-DIGIT_RECIPE = Recipe(
+_COMMON = Recipe(
+    data="synthetic", learning_rate=3e-3, weight_decay=0.05, schedule="cosine", warmup_steps=300
+)
+
+DIGIT_RECIPE = replace(
+    _COMMON,
     name="digit",
     network=Architecture(
         (
@@ -25,17 +31,13 @@ DIGIT_RECIPE = Recipe(
         ),
         (Dense(160, dropout=0.2),),
     ),
-    data="synthetic",
     epochs=6,
     batch_size=256,
-    learning_rate=3e-3,
-    weight_decay=0.05,
-    schedule="cosine",
-    warmup_steps=300,
     label_smoothing=0.02,
     distortions="handwriting",
 )
-LINE_RECIPE = Recipe(
+LINE_RECIPE = replace(
+    _COMMON,
     name="line",
     network=Architecture(
         (
@@ -46,13 +48,8 @@ LINE_RECIPE = Recipe(
         (Dense(176, span=5, dropout=0.1), Dense(128, span=5)),
         WINDOW,
     ),
-    data="synthetic",
     epochs=8,
     batch_size=128,
-    learning_rate=3e-3,
-    weight_decay=0.05,
-    schedule="cosine",
-    warmup_steps=300,
 )
 
 _loading = threading.Lock()
@@ -64,9 +61,14 @@ def shipped(name: str) -> Trained:
         return _load(name)
 
 
+def classify(run: Trained, crop: np.ndarray) -> np.ndarray:
+    """Probabilities for one prepared image. One at a time, so there is one shape to compile."""
+    return np.asarray(run.probabilities(run.description.preparation.resized(crop)[..., None]))
+
+
 def warm_up() -> None:
     """Load and compile the digit network before it is needed."""
-    shipped("digit").probabilities(np.zeros((*DIGIT_RECIPE.network.size, 1), np.uint8))
+    classify(shipped("digit"), np.zeros(DIGIT_RECIPE.network.size, np.uint8))
 
 
 @functools.cache

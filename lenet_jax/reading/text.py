@@ -8,10 +8,11 @@ import numpy as np
 from lenet_jax.data.dataset import DIGITS
 from lenet_jax.pictures.decode import Source, decode
 from lenet_jax.pictures.framing import NONE, frame_digit
+from lenet_jax.pictures.ink import border_of
 from lenet_jax.pictures.page import Box, Page, find_writing
 from lenet_jax.reading.cuts import Cut, cut_line
-from lenet_jax.reading.digit import DOUBTFUL_BELOW, answer, classify
-from lenet_jax.reading.networks import shipped
+from lenet_jax.reading.digit import DOUBTFUL_BELOW, answer
+from lenet_jax.reading.networks import classify, shipped
 from lenet_jax.runs.trained import Trained
 
 
@@ -83,7 +84,7 @@ def _square_around(box: Box, grey: np.ndarray) -> np.ndarray:
     left, top, right, bottom = box
     inside = grey[top : max(bottom, top + 1), left : max(right, left + 1)]
     around = grey[max(top - 3, 0) : bottom + 3, max(left - 3, 0) : right + 3]
-    paper = np.median(np.concatenate([around[0], around[-1], around[:, 0], around[:, -1]]))
+    paper = np.median(border_of(around))
     margins = [((int(1.4 * max(inside.shape)) - side) // 2,) * 2 for side in inside.shape]
     return np.pad(inside, margins, constant_values=paper)
 
