@@ -94,7 +94,8 @@ def blocks_of(dataset: Dataset) -> Iterator[Block]:
 def score_blocks(model: Net, recipe: Recipe, variables: Any, blocks: Iterable[Block]) -> Scores:
     """Results for every real example in `blocks`, as NumPy arrays."""
     mesh = devices.mesh(local=True)
-    score, variables = _compiled(recipe, model.num_classes, mesh), devices.place(variables, mesh)
+    score = _compiled(recipe, model.num_classes, mesh)
+    variables = jax.tree.map(np.asarray, variables)  # quicker to hand over than to place first
     counts, results = [], []
     for count, images, labels in blocks:
         results.append(score(variables, images, labels))

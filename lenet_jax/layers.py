@@ -1,5 +1,6 @@
 """The two kinds of block that every network is made of. Both take and give NHWC arrays."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,14 +12,18 @@ from flax.linen.dtypes import promote_dtype
 from jax import lax
 from jaxtyping import Array, Bool
 
-from lenet_jax import convolution
+from lenet_jax import pooling
 from lenet_jax.architecture import Activation, Architecture, Conv, Dense
+from lenet_jax.convolution import Padding, convolve, convolve_folded
 
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
 
 # These never fall, so they commute with max-pooling and can run on a quarter of the values.
 _RISING = (jax.nn.relu, jax.nn.sigmoid, jax.nn.tanh, jax.nn.identity)
+
+_CACHED_BATCH, _PIECE = 400, 112
+"""On CPU, a batch larger than the first goes through a block in pieces that fit the cache."""
 
 
 class Training(NamedTuple):
@@ -40,21 +45,20 @@ class BatchNorm(nn.Module):
     """Batch norm as PyTorch defines it, leaving padding out and pooling over devices.
 
     It gives the gain and offset that normalise `x + shift`, for the caller to apply where that is
-    cheapest.
+    cheapest. `axes` are those of the channels and of the batch.
     """
 
-    channel_axis: int
-    batch_axis: int
-
     @nn.compact
-    def __call__(self, x: Array, shift: Array, training: Training | None) -> tuple[Array, Array]:
+    def __call__(
+        self, x: Array, shift: Array, axes: tuple[int, int], training: Training | None
+    ) -> tuple[Array, Array]:
         scale = self.param("scale", nn.initializers.ones, shift.shape)
         bias = self.param("bias", nn.initializers.zeros, shift.shape)
         kept_mean = self.variable("batch_stats", "mean", jnp.zeros, shift.shape)
         kept_var = self.variable("batch_stats", "var", jnp.ones, shift.shape)
         mean, var = kept_mean.value - shift, kept_var.value
         if training is not None:
-            mean, var, count = self._statistics(x, training)
+            mean, var, count = self._statistics(x, axes, training)
             if not self.is_initializing():
                 unbiased = var * count / jnp.maximum(count - 1, 1)
                 kept_mean.value += (1 - NORM_MOMENTUM) * (mean + shift - kept_mean.value)
@@ -62,11 +66,13 @@ class BatchNorm(nn.Module):
         gain = scale * lax.rsqrt(var + NORM_EPSILON)
         return gain, bias - mean * gain
 
-    def _statistics(self, x: Array, training: Training) -> tuple[Array, Array, Array]:
-        kept = (self.channel_axis, self.batch_axis)
-        within = tuple(axis for axis in range(x.ndim) if axis not in kept)
-        sums = jnp.stack([x.sum(within), (x * x).sum(within)])
-        sums = sums if self.channel_axis < self.batch_axis else sums.swapaxes(1, 2)
+    def _statistics(
+        self, x: Array, axes: tuple[int, int], training: Training
+    ) -> tuple[Array, Array, Array]:
+        within = tuple(axis for axis in range(x.ndim) if axis not in axes)
+        # The barrier keeps the mask out of the backward pass's loop over every value.
+        sums = lax.optimization_barrier(jnp.stack([x.sum(within), (x * x).sum(within)]))
+        sums = sums if axes[0] < axes[1] else sums.swapaxes(1, 2)
         sums = jnp.concatenate([sums, jnp.full_like(sums[:1], x.size / sums[0].size)])
         if training.mask is not None:
             sums = jnp.where(training.mask[None, None], sums, 0)
@@ -89,42 +95,73 @@ class ConvBlock(nn.Module):
         layer = self.layer
         kernel, bias = _parameters(self, (layer.kernel, layer.kernel, x.shape[-1], layer.channels))
         x, kernel = promote_dtype(x, kernel)
-        folded = self._folds(x)
-        z = (convolution.convolve_folded if folded else convolution.convolve)(x, kernel, layer.pad)
-        # Counted from the end, the channels are in the same place before and after pooling.
-        axis, batch_axis = (-4, 4) if folded else (-1, 0)
-        gain, offset = None, bias
         if layer.batch_norm:
-            gain, offset = BatchNorm(z.ndim + axis, batch_axis, name="norm")(z, bias, training)
-        activation = _function(layer.activation)
+            norm = functools.partial(BatchNorm(name="norm"), training=training)
+            return _conv_block(layer, x, kernel, bias, norm)
+        # Compiled whole, a block is quick outside `jit` too. A user's activation may not allow it.
+        known = _function(layer.activation) in _RISING
+        return (_compiled_conv_block if known else _conv_block)(layer, x, kernel, bias)
 
-        def pool(z: Array) -> Array:
-            places = z if folded else convolution.pooling_places(z)
-            return (convolution.largest if layer.pooling == "max" else convolution.average)(places)
 
-        def activate(z: Array, gain: Array | None) -> Array:
-            z = z if gain is None else z * _along(gain, z, axis)
-            return activation(z + _along(offset, z, axis))
+def _conv_block(
+    layer: Conv, x: Array, kernel: Array, bias: Array, norm: Callable[..., Any] | None = None
+) -> Array:
+    folded = _folds(layer, x)
+    z = (convolve_folded if folded else convolve)(x, kernel, _padding(layer, x))
+    # Counted from the end, the channels are in the same place before and after pooling.
+    axis, batch_axis = (-4, 4) if folded else (-1, 0)
+    gain, offset = norm(z, bias, (z.ndim + axis, batch_axis)) if norm else (None, bias)
+    activation = _function(layer.activation)
 
-        if layer.pooling != "max" or activation not in _RISING:
-            z = pool(activate(z, gain)) if layer.pooling else activate(z, gain)
-        elif gain is None:
-            z = activate(pool(z), None)
-        else:
-            sign = jnp.where(gain < 0, -1.0, 1.0)  # a negative gain makes the least the largest
-            z = activate(pool(z * _along(sign, z, axis)), gain * sign)
-        if layer.batch_norm or layer.pooling != "max":
-            # Else XLA recomputes the next layer's input gradient for each place and each use.
-            z = lax.optimization_barrier(z)
-        return z.transpose(3, 1, 2, 0) if folded else z
+    def pool(z: Array) -> Array:
+        places = z if folded else pooling.places_of(z)
+        return (pooling.largest if layer.pooling == "max" else pooling.average)(places)
 
-    def _folds(self, x: Array) -> bool:
-        """Folding wins while channels are too few to fill a vector register and the batch can."""
-        layer = self.layer
-        # It never computes an odd last row, which batch norm's statistics must include.
-        whole = not layer.batch_norm or x.shape[1] % 2 == x.shape[2] % 2 == 0
-        possible = layer.pooling is not None and layer.kernel % 2 == 1 and whole
-        return possible and layer.channels <= 16 and len(x) >= 8
+    def activate(z: Array, gain: Array | None) -> Array:
+        z = z if gain is None else z * _along(gain, z, axis)
+        return activation(z + _along(offset, z, axis))
+
+    if layer.pooling != "max" or activation not in _RISING:
+        z = pool(activate(z, gain)) if layer.pooling else activate(z, gain)
+    elif gain is None:
+        z = activate(pool(z), None)
+    else:
+        sign = jnp.where(gain < 0, -1.0, 1.0)  # a negative gain makes the least the largest
+        z = activate(pool(z * _along(sign, z, axis)), gain * sign)
+    if layer.batch_norm or layer.pooling != "max":
+        # Else XLA recomputes the next layer's input gradient for each place and each use.
+        z = lax.optimization_barrier(z)
+    return z.transpose(3, 1, 2, 0) if folded else z
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _compiled_conv_block(layer: Conv, x: Array, kernel: Array, bias: Array) -> Array:
+    def whole(x: Array) -> Array:
+        return _conv_block(layer, x, kernel, bias)
+
+    def in_pieces(x: Array) -> Array:
+        count = len(x) // _PIECE * _PIECE
+        pieces = lax.map(whole, x[:count].reshape(-1, _PIECE, *x.shape[1:]))
+        return jnp.concatenate([pieces.reshape(count, *pieces.shape[2:]), whole(x[count:])])
+
+    if len(x) <= _CACHED_BATCH:
+        return whole(x)
+    return lax.platform_dependent(x, cpu=in_pieces, default=whole)
+
+
+def _padding(layer: Conv, x: Array) -> Padding:
+    """The layer's padding, less an odd last row or column that pooling would only drop."""
+    unused = layer.pooling is not None and not layer.batch_norm
+    rows, cols = (unused * (side - layer.kernel + 1) % 2 for side in x.shape[1:3])
+    return (layer.pad, layer.pad - rows), (layer.pad, layer.pad - cols)
+
+
+def _folds(layer: Conv, x: Array) -> bool:
+    """Folding wins while channels are too few to fill a vector register and the batch can."""
+    # It never computes an odd last row, which batch norm's statistics must include.
+    whole = not layer.batch_norm or x.shape[1] % 2 == x.shape[2] % 2 == 0
+    possible = layer.pooling is not None and layer.kernel % 2 == 1 and whole
+    return possible and layer.channels <= 16 and len(x) >= 8
 
 
 class DenseBlock(nn.Module):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lenet_jax import architecture
+from lenet_jax import architecture, winograd
 from lenet_jax.architecture import Architecture, Conv, Dense, summarize
 from lenet_jax.model import LeNet, LeNet32BN, Net
 from lenet_jax.recipes import RECIPES
@@ -68,6 +68,38 @@ def test_logits_and_gradients_on_digits_whose_blank_background_ties(digits, acti
     assert_matches_stock(LeNet(activation=activation), layout, digits[:batch])
 
 
+@pytest.mark.parametrize("paper", [0.0, 0.9])
+@pytest.mark.parametrize("layout", [architecture.LENET, architecture.CONVNET], ids=["5x5", "3x3"])
+def test_ties_on_an_even_background_go_where_stock_layers_send_them(layout, paper):
+    images = np.full((11, 28, 28, 1), paper, np.float32)
+    images[1:, 3:9, 20:24] = np.random.default_rng(0).random((10, 6, 4, 1))
+    assert_matches_stock(Net(layout), layout, images)
+
+
+@pytest.mark.parametrize("batch", [448, 450])
+def test_a_batch_large_enough_to_be_taken_in_pieces(batch):
+    layout = Architecture((Conv(3, 3),), ())
+    images = np.random.default_rng(0).random((batch, 6, 6, 1), np.float32)
+    assert_matches_stock(Net(layout), layout, images)
+
+
+@settings(max_examples=12)
+@given(st.sampled_from([2, 3]), st.integers(3, 17), st.integers(3, 17), st.booleans())
+def test_winograds_convolution_equals_laxs(size, height, width, batch_last):
+    rng = np.random.default_rng(2)
+    x, kernel = rng.normal(size=(2, height, width, 3)), rng.normal(size=(size, size, 3, 4))
+    order = (3, 1, 2, 0) if batch_last else (0, 1, 2, 3)
+    actual = jax.jit(winograd.convolve, static_argnums=2)(x.transpose(order), kernel, batch_last)
+    expected = jax.lax.conv(x.transpose(0, 3, 1, 2), kernel.transpose(3, 2, 0, 1), (1, 1), "VALID")
+    assert_close(actual.transpose(order), expected.transpose(0, 2, 3, 1), 2e-5)
+
+
+def test_what_accelerators_run_equals_the_stock_layers(monkeypatch, digits):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
+    layout = Architecture((Conv(4, 5, pad=1), Conv(5, 3), Conv(17, 3)), ())
+    assert_matches_stock(Net(layout), layout, digits)
+
+
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipes_network_and_its_table(name):
     layout = RECIPES[name].network
@@ -92,11 +124,16 @@ convs = st.builds(
 
 @settings(max_examples=25)
 @given(
-    convs, st.integers(7, 12), st.integers(7, 12), st.sampled_from([2, 8, 11]), st.integers(1, 3)
+    convs,
+    st.integers(3, 10),
+    st.integers(3, 10),
+    st.sampled_from([2, 8, 11]),
+    st.sampled_from([1, 2, 4, 16]),
 )
 def test_any_convolution_block_equals_the_stock_layers(conv, height, width, batch, channels):
     layout = Architecture((conv,), (Dense(5, "tanh"),))
-    images = np.random.default_rng(1).normal(size=(batch, height, width, channels)).astype("f4")
+    shape = (batch, height + 2 * channels, width + 2 * channels, channels)
+    images = np.random.default_rng(1).normal(size=shape).astype("f4")
     assert_matches_stock(Net(layout), layout, images, train=True)
 
 

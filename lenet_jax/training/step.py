@@ -107,7 +107,8 @@ def train_step(
         (loss, batch_stats), gradient = jax.tree.map(lambda x: x.sum(0), each)
     count = mask.sum(dtype=jnp.float32)
     if axis_name:
-        sums = lax.psum(jnp.concatenate([gradient, loss[None], count[None]]), axis_name)
+        totals = lax.optimization_barrier(jnp.stack([loss, count]))
+        sums = lax.psum(jnp.concatenate([gradient, totals]), axis_name)
         gradient, loss, count = sums[:-2], sums[-2], sums[-1]
     share = 1 / jnp.maximum(count, 1)
     rate = state.learning_rate * _schedule(recipe, state.total_steps)(state.step)
@@ -168,7 +169,10 @@ def _parameter_shapes(architecture: Architecture, num_classes: int) -> Any:
 def _unflatten(model: Net, weights: Any) -> Any:
     leaves, structure = jax.tree.flatten(_parameter_shapes(model.architecture, model.num_classes))
     ends = np.cumsum([math.prod(leaf.shape) for leaf in leaves])[:-1]
-    pieces = (np if isinstance(weights, np.ndarray) else jnp).split(weights, ends)
+    if isinstance(weights, np.ndarray):
+        pieces = np.split(weights, ends)
+    else:  # the barrier makes joining the gradients a plain copy, with no sum fused into it
+        pieces = lax.optimization_barrier(jnp.split(weights, ends))
     return structure.unflatten(
         p.reshape(leaf.shape) for p, leaf in zip(pieces, leaves, strict=True)
     )

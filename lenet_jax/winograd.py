@@ -1,0 +1,67 @@
+"""Small convolutions in about a quarter of the multiplications (Lavin and Gray, 2016).
+
+Convolving is multiplying polynomials. So evaluate a tile of the image and the kernel at a few
+points, multiply the values (over channels, a matrix product for each point), and interpolate.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+_POINTS = (0, 1, -1, 0.5, -2, 2)
+"""With infinity, enough for tiles of seven pixels. More would lose too much precision."""
+
+
+def convolve(
+    x: Float[Array, "outer rows cols inner"],
+    kernel: Float[Array, "k k inputs outputs"],
+    batch_last: bool,
+) -> Float[Array, "new_outer new_rows new_cols new_inner"]:
+    """Convolve without padding. The batch is at one end of `x` and the channels at the other."""
+    size, _, inputs, outputs = kernel.shape
+    rows, cols = (side - size + 1 for side in x.shape[1:3])
+    down, across = (-(-side // (len(_POINTS) + 2 - size)) for side in (rows, cols))
+    high, wide = -(-rows // down), -(-cols // across)
+    of_tile, of_kernel, of_product = zip(_matrices(high, size), _matrices(wide, size), strict=True)
+    tiles = _tiled(_tiled(x, 2, across, wide, size), 1, down, high, size)
+    # The barriers keep XLA from merging a transpose and a reshape into one slow copy.
+    tiles = _transformed(of_tile, lax.optimization_barrier(tiles.transpose(2, 4, 0, 1, 3, 5)))
+    points = tiles.shape[:2]
+    kernel = np.kron(*of_kernel).astype(x.dtype) @ kernel.reshape(size * size, -1)
+    kernel = kernel.reshape(*points, inputs, outputs)
+    if batch_last:
+        product = jnp.einsum("pqio,pqin->pqon", kernel, tiles.reshape(*points, inputs, -1))
+    else:
+        product = tiles.reshape(*points, -1, inputs) @ kernel
+    outer, inner = (outputs, x.shape[3]) if batch_last else (len(x), outputs)
+    y = _transformed(of_product, product).reshape(high, wide, outer, down, across, inner)
+    y = lax.optimization_barrier(y).transpose(2, 3, 0, 4, 1, 5)
+    return y.reshape(outer, down * high, across * wide, inner)[:, :rows, :cols]
+
+
+def _matrices(results: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Along one axis, what to apply to a tile, to the kernel and to their product."""
+    length = results + size - 1
+
+    def at_points(terms: int) -> np.ndarray:
+        finite = np.vander(_POINTS[: length - 1], terms, increasing=True)
+        return np.vstack([finite, np.eye(terms)[-1]])
+
+    return np.linalg.inv(at_points(length)).T, at_points(size), at_points(results).T
+
+
+def _tiled(x: Array, axis: int, count: int, results: int, size: int) -> Array:
+    """One axis as two: `count` overlapping tiles, and the pixels that each needs."""
+    length = results + size - 1
+    missing = (count - 1) * results + length - x.shape[axis]
+    x = jnp.pad(x, [(0, missing * (i == axis)) for i in range(x.ndim)])
+    starts = range(0, count * results, results)
+    return jnp.stack([lax.slice_in_dim(x, i, i + length, axis=axis) for i in starts], axis)
+
+
+def _transformed(matrices: tuple[np.ndarray, ...], x: Array) -> Array:
+    """Apply one matrix along the first axis and another along the second."""
+    first, second = (matrix.astype(x.dtype) for matrix in matrices)
+    x = (first @ x.reshape(len(x), -1)).reshape(len(first), x.shape[1], -1)
+    return jnp.broadcast_to(lax.optimization_barrier(second), (len(x), *second.shape)) @ x
