@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool
 
 from lenet_jax import pooling
 from lenet_jax.architecture import Activation, Architecture, Conv, Dense
+from lenet_jax.barrier import cpu_barrier
 from lenet_jax.convolution import Padding, convolve, convolve_folded
 
 NORM_MOMENTUM = 0.9
@@ -71,7 +72,7 @@ class BatchNorm(nn.Module):
     ) -> tuple[Array, Array, Array]:
         within = tuple(axis for axis in range(x.ndim) if axis not in axes)
         # The barrier keeps the mask out of the backward pass's loop over every value.
-        sums = lax.optimization_barrier(jnp.stack([x.sum(within), (x * x).sum(within)]))
+        sums = cpu_barrier(jnp.stack([x.sum(within), (x * x).sum(within)]))
         sums = sums if axes[0] < axes[1] else sums.swapaxes(1, 2)
         sums = jnp.concatenate([sums, jnp.full_like(sums[:1], x.size / sums[0].size)])
         if training.mask is not None:
@@ -130,7 +131,7 @@ def _conv_block(
         z = activate(pool(z * _along(sign, z, axis)), gain * sign)
     if layer.batch_norm or layer.pooling != "max":
         # Else XLA recomputes the next layer's input gradient for each place and each use.
-        z = lax.optimization_barrier(z)
+        z = cpu_barrier(z)
     return z.transpose(3, 1, 2, 0) if folded else z
 
 

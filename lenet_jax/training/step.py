@@ -14,6 +14,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from lenet_jax.architecture import Architecture
+from lenet_jax.barrier import cpu_barrier
 from lenet_jax.layers import Training, example_keys
 from lenet_jax.model import Net
 from lenet_jax.recipes import DISTORTIONS, Recipe
@@ -107,7 +108,7 @@ def train_step(
         (loss, batch_stats), gradient = jax.tree.map(lambda x: x.sum(0), each)
     count = mask.sum(dtype=jnp.float32)
     if axis_name:
-        totals = lax.optimization_barrier(jnp.stack([loss, count]))
+        totals = cpu_barrier(jnp.stack([loss, count]))
         sums = lax.psum(jnp.concatenate([gradient, totals]), axis_name)
         gradient, loss, count = sums[:-2], sums[-2], sums[-1]
     share = 1 / jnp.maximum(count, 1)
@@ -172,7 +173,7 @@ def _unflatten(model: Net, weights: Any) -> Any:
     if isinstance(weights, np.ndarray):
         pieces = np.split(weights, ends)
     else:  # the barrier makes joining the gradients a plain copy, with no sum fused into it
-        pieces = lax.optimization_barrier(jnp.split(weights, ends))
+        pieces = cpu_barrier(jnp.split(weights, ends))
     return structure.unflatten(
         p.reshape(leaf.shape) for p, leaf in zip(pieces, leaves, strict=True)
     )
