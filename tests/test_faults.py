@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -110,10 +111,26 @@ def test_a_suspended_run_keeps_its_lock_can_be_evaluated_and_carries_on(
 
 def test_a_save_that_fails_leaves_earlier_checkpoints_usable(start, unbroken, tmp_path):
     shutil.copytree(unbroken.path, tmp_path / "run")
-    limit = ("sh", "-c", 'ulimit -f 100; exec "$@"', "sh")  # as on a full disk, writes fail midway
+    limit = ("sh", "-c", 'ulimit -f 100; exec "$@"', "sh")  # writes fail midway
     process = start("--resume", tmp_path / "run", "--epochs", EPOCHS + 1, prefix=limit)
     assert "error: cannot save" in finish(process, 1).splitlines()[-1]
     assert_same_run(tmp_path / "run", unbroken.path)
+
+
+@pytest.mark.parametrize("limit", ["size=1700k", "nr_inodes=200"])
+def test_a_file_system_that_fills_up(start, job, unbroken, tmp_path, limit):
+    disk, rescued = tmp_path / "disk", tmp_path / "rescued"
+    disk.mkdir()
+    mount = f"mount -t tmpfs -o {limit} none {disk}"
+    private = ("unshare", "--map-root-user", "--mount", "sh", "-c")
+    if not shutil.which("unshare") or subprocess.run([*private, mount]).returncode:
+        pytest.skip("cannot mount a file system of its own")
+    script = f'{mount}; "$@"; status=$?; cp -r {disk} {rescued}; exit $status'
+    out = finish(start(*job, "--ckpt-dir", disk, prefix=(*private, script, "sh")), 1)
+    assert re.search(r"\nepoch .*\nerror: cannot save .*No space left.*\n$", out), out
+    assert load_run(rescued).epoch >= 5
+    finish(start("--resume", "--ckpt-dir", rescued))
+    assert_as_if_unbroken(rescued, unbroken)
 
 
 def test_any_damaged_file_is_noticed(unbroken, tmp_path):

@@ -68,8 +68,12 @@ def load_checkpoint(folder: Path) -> tuple[Description, dict[str, Any]]:
 
 def _check_room(folder: Path, arrays: dict[str, Any]) -> None:
     """Meet a full disk here, as one plain error, and not in each of Orbax's writing threads."""
-    with tempfile.TemporaryFile(dir=folder) as trial:
-        trial.write(os.urandom(sum(leaf.nbytes + 24_000 for leaf in jax.tree.leaves(arrays))))
+    leaves = jax.tree.leaves(arrays)
+    with tempfile.TemporaryDirectory(dir=folder) as trial:
+        Path(trial, "bytes").write_bytes(os.urandom(sum(leaf.nbytes + 24_000 for leaf in leaves)))
+        # Disks and quotas limit the number of files too. Orbax nests a folder for each axis.
+        for number in range(8 + sum(3 + leaf.ndim for leaf in leaves)):
+            Path(trial, str(number)).touch()
 
 
 def _save_arrays(folder: Path, arrays: dict[str, Any], platform: str = "") -> None:
