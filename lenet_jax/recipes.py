@@ -89,6 +89,10 @@ class Recipe:
                     f"not {value}"
                 )
 
+    def total_steps(self, examples: int) -> int:
+        """The length of a run on so many examples, counting each epoch's short last batch."""
+        return self.epochs * -(-examples // self.batch_size)
+
 
 SETTINGS = {setting.name: setting for setting in fields(Recipe) if setting.metadata}
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import jax
@@ -10,7 +11,9 @@ from PIL import ExifTags, Image
 from lenet_jax.evaluation import evaluate
 from lenet_jax.reading import predict, read
 from lenet_jax.reading.networks import WEIGHTS
+from lenet_jax.runs.folder import find_runs
 from lenet_jax.runs.trained import load_run
+from tests.checks import assert_same_run
 from tests.scenes import SCENES, ink_of, photo
 from tests.test_data import write_pictures
 
@@ -143,7 +146,7 @@ def test_the_shipped_weights_are_small():
     assert 1e6 < sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 2e6
 
 
-def test_the_line_network_can_be_trained_again(cli):
+def test_the_line_network_can_be_trained_again_and_resumed(cli):
     cli("train-reader", "line", "weights", "--share", 0.0003)
     trained = load_run("weights/line")
     assert trained(np.zeros((32, 160, 1), np.uint8)).shape == (40, 11)
@@ -151,3 +154,8 @@ def test_the_line_network_can_be_trained_again(cli):
         json.loads(row) for row in next(Path("ckpt").rglob("*.jsonl")).read_text().splitlines()
     )
     assert last["loss"] < first["loss"]
+    (run,) = find_runs(Path("ckpt/reader"))
+    shutil.rmtree(run.checkpoint(8))
+    assert "recipe line" in cli("train-reader", "digit", "x", "--resume", run.path, status=1).err
+    cli("train-reader", "line", "resumed", "--share", 0.0003, "--resume", run.path)
+    assert_same_run("resumed/line", "weights/line")

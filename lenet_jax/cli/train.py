@@ -8,7 +8,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lenet_jax.cli import flags, terminal
 from lenet_jax.cli.signals import stop_on_signal
@@ -20,7 +20,8 @@ from lenet_jax.recipes import RECIPES
 if TYPE_CHECKING:
     from lenet_jax.data.sources import Splits
     from lenet_jax.devices import Cluster
-    from lenet_jax.training.launch import Member
+    from lenet_jax.runs.folder import Run
+    from lenet_jax.training.launch import Member, Resumption
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +76,31 @@ def follow(member: "Member", splits: "Splits", command: str = "train") -> int:
     return 0
 
 
+def reopen(
+    run: "Run",
+    recipe_name: str | None,
+    changes: dict[str, Any],
+    held: contextlib.ExitStack,
+    cluster: "Cluster | None" = None,
+) -> "Resumption":
+    """Lock a run, find where it can go on from, and start the devices that it had."""
+    from lenet_jax import devices
+    from lenet_jax.training.launch import find_resumption
+
+    if not (cluster and cluster.rank):
+        held.enter_context(run.locked())
+    resumption = find_resumption(run, changes)
+    description = resumption.description
+    if recipe_name not in (None, own := description.recipe.name):
+        raise InputError(f"{run.path} follows the recipe {own}, not {recipe_name}")
+    for damage in resumption.damage:
+        terminal.remark(f"warning: {damage}; falling back to epoch {resumption.epoch}")
+    # The order of a sum, and so its last bits, depend on the number of devices.
+    same_layout = description.platform == "cpu" and not cluster
+    devices.start(description.devices if same_layout else None, cluster)
+    return resumption
+
+
 def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Member, Splits]":
     changes, cluster = flags.given_settings(args), _cluster(args)
     recipe = RECIPES[args.recipe or "lenet"]
@@ -85,7 +111,6 @@ def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Membe
     from lenet_jax.data.sources import load_splits
     from lenet_jax.runs.folder import dated
     from lenet_jax.runs.trained import load_run
-    from lenet_jax.training.epoch import steps_per_epoch
     from lenet_jax.training.launch import new_member
     from lenet_jax.training.step import warmup_steps
 
@@ -99,36 +124,23 @@ def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Membe
         recipe = override(replace(recipe, **inherited) if args.recipe else parent.recipe, **changes)
     with terminal.progress_bar() as progress:
         splits = load_splits(recipe, progress, parent.description.preparation if parent else None)
-    steps = recipe.epochs * steps_per_epoch(len(splits.train), recipe.batch_size)
+    steps = recipe.total_steps(len(splits.train))
     if changes.get("warmup_steps", 0) > warmup_steps(recipe, steps):
         raise InputError(f"--warmup-steps may be at most a quarter of the run's {steps} steps")
     member = new_member(recipe, splits, args.ckpt_dir, dated(recipe.name), parent)
-    if member.run:
-        held.enter_context(member.run.locked())
+    held.enter_context(member.locked())
     return member, splits
 
 
 def _resume(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Member, Splits]":
-    from lenet_jax import devices
     from lenet_jax.data.sources import load_splits
     from lenet_jax.runs.folder import find_runs
-    from lenet_jax.training.launch import find_resumption, resumed_member
+    from lenet_jax.training.launch import resumed_member
 
     cluster, path = _cluster(args), Path(args.resume)
     run = find_runs(path if args.resume and path.exists() else args.ckpt_dir / path)[-1]
-    if not args.process_id:
-        held.enter_context(run.locked())
-    resumption = find_resumption(run, flags.given_settings(args))
+    resumption = reopen(run, args.recipe, flags.given_settings(args), held, cluster)
     description = resumption.description
-    if args.recipe not in (None, description.recipe.name):
-        raise InputError(
-            f"{run.path} follows the recipe {description.recipe.name}, not {args.recipe}"
-        )
-    for damage in resumption.damage:
-        terminal.remark(f"warning: {damage}; falling back to epoch {resumption.epoch}")
-    # The order of a sum, and so its last bits, depend on the number of devices.
-    same_layout = description.platform == "cpu" and not cluster
-    devices.start(description.devices if same_layout else None, cluster)
     with terminal.progress_bar() as progress:
         splits = load_splits(description.recipe, progress, description.preparation)
     member = resumed_member(run, resumption, splits)

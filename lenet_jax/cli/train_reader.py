@@ -4,10 +4,14 @@ import argparse
 import contextlib
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lenet_jax.cli import flags, terminal
-from lenet_jax.cli.train import follow
+from lenet_jax.cli.train import follow, reopen
 from lenet_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from lenet_jax.data.sources import Splits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,31 +25,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from lenet_jax import devices
-    from lenet_jax.reading.teaching import LESSONS, ship, synthesize
+    from lenet_jax.reading.teaching import LESSONS, ship
     from lenet_jax.runs.folder import dated, find_runs
     from lenet_jax.runs.trained import load_run
-    from lenet_jax.training.launch import find_resumption, new_member, resumed_member
+    from lenet_jax.training.launch import new_member, resumed_member
 
     target = args.out / args.network
     if not 0 < args.share <= 4:
         raise InputError("--share must be above 0 and at most 4")
     if target.exists() and not args.force:
         raise InputError(f"{target} already exists: add --force to replace it")
-    devices.start()
-    found = find_runs(args.resume)[-1] if args.resume else None
-    with terminal.progress_bar() as progress:
-        splits = synthesize(args.network, args.share, progress)
-    again = ["train-reader", args.network, str(args.out), f"--share={args.share}", "--force"]
-    with found.locked() if found else contextlib.nullcontext():
-        if found:
-            member = resumed_member(found, find_resumption(found, {}), splits)
+    again = ["train-reader", args.network, str(args.out), f"--share={args.share}"]
+    with contextlib.ExitStack() as held:
+        if args.resume:
+            found = find_runs(args.resume)[-1]
+            resumption = reopen(found, args.network, {}, held)
+            member = resumed_member(found, resumption, splits := _examples(args))
         else:
-            member = new_member(
-                LESSONS[args.network][0], splits, args.ckpt_dir, dated(args.network)
-            )
-        status = follow(member, splits, shlex.join(again))
+            devices.start()
+            recipe, splits = LESSONS[args.network][0], _examples(args)
+            member = new_member(recipe, splits, args.ckpt_dir, dated(args.network))
+            held.enter_context(member.locked())
+        status = follow(member, splits, shlex.join(again + ["--force"] * args.force))
     assert member.run
     if not status:
         ship(load_run(member.run.path), target)
         terminal.say(f"Wrote {target}")
     return status
+
+
+def _examples(args: argparse.Namespace) -> "Splits":
+    from lenet_jax.reading.teaching import synthesize
+
+    with terminal.progress_bar() as progress:
+        return synthesize(args.network, args.share, progress)

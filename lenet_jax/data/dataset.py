@@ -10,6 +10,7 @@ import numpy as np
 
 from lenet_jax.errors import InputError
 from lenet_jax.pictures.pixels import resize, to_uint8
+from lenet_jax.pictures.prepare import Preparation
 
 MAX_EXAMPLES = 5_000_000
 MAX_BYTES = 8 << 30
@@ -35,6 +36,8 @@ class Dataset:
     """Each image's file, if it had one."""
     origins: Mapping[str, str] = field(default_factory=dict)
     """Where each class first appears, for messages."""
+    preparation: Preparation | None = None
+    """What made the images from pictures. Arrays are taken as they are, and have none."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -68,7 +68,9 @@ def read_pictures(
         if error:
             raise InputError(f"{where(done)}: {error}")
         progress("Reading pictures", done, len(paths))
-    return Dataset(images, numbers, classes, np.array(paths, object)).located(where)
+    return Dataset(
+        images, numbers, classes, np.array(paths, object), preparation=preparation
+    ).located(where)
 
 
 def _read_classes(root: Path, choose: Chooser, progress: Progress) -> Dataset:

@@ -67,18 +67,16 @@ def load_splits(
     recipe: Recipe, progress: Progress = no_progress, inherited: Preparation | None = None
 ) -> Splits:
     """The data that a recipe names. Digits keep the `inherited` preparation of a tuned run."""
-    preparation = plain = Preparation("plain", recipe.network.size)
+    plain = Preparation("plain", recipe.network.size)
 
     def choose(classes: tuple[str, ...]) -> Preparation:
-        """Asked only by sources that hold pictures; arrays are taken as they are."""
-        nonlocal preparation
-        preparation = inherited if inherited and set(classes) <= set(DIGITS) else plain
-        return preparation
+        return inherited if inherited and set(classes) <= set(DIGITS) else plain
 
     parts = open_source(recipe.data, choose, progress)
     train = parts.pop("train" if "train" in parts else "test")()
     if len(train.classes) < 2:
         raise InputError(f"{recipe.data} has only one class: {''.join(train.classes)}")
+    preparation = train.preparation or plain
     if train.paths is None and _is_framed_like_mnist(train):
         preparation = Preparation("digit", plain.size)
     held_out = not (recipe.test_data or parts)

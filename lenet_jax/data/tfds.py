@@ -133,7 +133,8 @@ def _prepared_parts(name: str, choose: Chooser, progress: Progress) -> Parts:
             progress(f"Reading {name}", i + 1, len(source))
         if labels.min() < 0:
             raise InputError(f"the {split} split of tfds:{name} has no labels")
-        return Dataset(images, labels, classes).located(lambda _: f"tfds:{name}")
+        dataset = Dataset(images, labels, classes, preparation=preparation)
+        return dataset.located(lambda _: f"tfds:{name}")
 
     chosen = {"train": ("train",), "test": ("test", "validation")}
     found = {part: [s for s in names if s in splits] for part, names in chosen.items()}

@@ -50,12 +50,12 @@ def _is_row(line: Line) -> bool:
 
 
 def _strong_lines(ink: np.ndarray) -> list[Line]:
+    if ink.max() <= _CORE:
+        return []
     count, marks, stats, _ = cv2.connectedComponentsWithStats((ink > _EDGE).view(np.uint8))
     marks = np.asarray(marks, np.int32)
     cores = np.bincount(marks[ink > _CORE], minlength=count)
     numbers = np.flatnonzero(cores[1:]) + 1
-    if not len(numbers):
-        return []
     if len(numbers) > MAX_MARKS:
         raise InputError(f"the picture has more than {MAX_MARKS:,} separate marks")
     boxes, cores = stats[numbers, :4].astype(float), cores[numbers]

@@ -26,11 +26,6 @@ _GPU_UNROLL = 4
 _PIECE = 64
 
 
-def steps_per_epoch(examples: int, batch_size: int) -> int:
-    """Batches in one epoch, counting a short last one."""
-    return -(-examples // batch_size)
-
-
 def shuffled_batches(
     seeds: Sequence[int], epoch: int, examples: int, batch_size: int
 ) -> Int[np.ndarray, "runs steps batch"]:

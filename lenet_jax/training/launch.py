@@ -16,7 +16,6 @@ from lenet_jax.runs.checkpoints import load_checkpoint, verify_checkpoint
 from lenet_jax.runs.description import Description, read_description
 from lenet_jax.runs.folder import Run, new_folder
 from lenet_jax.runs.trained import Trained, load_run
-from lenet_jax.training.epoch import steps_per_epoch
 from lenet_jax.training.step import State, init_state
 from lenet_jax.training.stored import from_arrays, warm_started
 
@@ -29,6 +28,10 @@ class Member(NamedTuple):
     description: Description
     state: State
     epoch: int = 0
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Keep other trainers out of the run's folder."""
+        return self.run.locked() if self.run else contextlib.nullcontext()
 
 
 class Resumption(NamedTuple):
@@ -133,7 +136,7 @@ def _continued(recipe: Recipe, changes: dict[str, Any], epoch: int) -> Recipe:
 
 def _first_state(description: Description, parent: Trained | None = None) -> State:
     recipe = description.recipe
-    steps = recipe.epochs * steps_per_epoch(description.examples, recipe.batch_size)
+    steps = recipe.total_steps(description.examples)
     state = jax.device_get(init_state(recipe, len(description.classes), steps))
     if parent is None:
         return state

@@ -1,6 +1,5 @@
 """The epochs of a run: train, log, save. Several runs of one shape can go through it together."""
 
-import contextlib
 import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -52,7 +51,7 @@ def train(recipe: Recipe, ckpt_dir: str | os.PathLike[str] = "ckpt") -> Trained:
     """Train a recipe in a new folder under `ckpt_dir`, silently, and give the result."""
     splits = load_splits(recipe)
     member = new_member(recipe, splits, Path(ckpt_dir), dated(recipe.name))
-    with member.run.locked() if member.run else contextlib.nullcontext():
+    with member.locked():
         for event in run_epochs([member], splits):
             if isinstance(event, Diverged):
                 raise InputError(event.message)

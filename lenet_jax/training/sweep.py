@@ -58,7 +58,7 @@ def sweep(
             for recipe, member in zip(group, members, strict=True):
                 assert member.run
                 runs[recipe] = member.run
-                locks.enter_context(member.run.locked())
+                locks.enter_context(member.locked())
             for event in run_epochs(members, splits, stop):
                 if isinstance(event, Stepped):
                     done = before + len(group) * event.step / total
