@@ -2,7 +2,9 @@
 
 from typing import TypeVar
 
+import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, ArrayLike, Float
 
 _Tree = TypeVar("_Tree")
 
@@ -14,3 +16,11 @@ def cpu_barrier(arrays: _Tree) -> _Tree:
     loop more is a kernel more, so this does nothing.
     """
     return lax.platform_dependent(arrays, cpu=lax.optimization_barrier, default=lambda same: same)
+
+
+def times_each(
+    matrix: Float[ArrayLike, "m k"], stack: Float[Array, "count k n"]
+) -> Float[Array, "count m n"]:
+    """A batched product. Plain `@` would make it a single one, by transposing the whole stack."""
+    hidden = lax.optimization_barrier(jnp.asarray(matrix))
+    return jnp.broadcast_to(hidden, (len(stack), *hidden.shape)) @ stack

@@ -69,7 +69,10 @@ def score_example(
         # is more than twice as fast.
         return apply(variables, images), True
 
-    logits = network(variables, image)
+    # A custom vmap has no reverse mode of its own.
+    differentiable = jax.custom_jvp(lambda *arguments: network(*arguments))
+    differentiable.defjvp(functools.partial(jax.jvp, apply))
+    logits = differentiable(variables, image)
     confidence = probabilities(recipe, logits).max(-1)
     return Scores(losses(recipe, logits, label).mean(), label, jnp.argmax(logits, -1), confidence)
 

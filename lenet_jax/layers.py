@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.linen.dtypes import promote_dtype
 from jax import lax
 from jaxtyping import Array, Bool
@@ -15,7 +16,8 @@ from jaxtyping import Array, Bool
 from lenet_jax import pooling
 from lenet_jax.architecture import Activation, Architecture, Conv, Dense
 from lenet_jax.barrier import cpu_barrier
-from lenet_jax.convolution import Padding, convolve, convolve_folded
+from lenet_jax.convolution import VECTOR_BATCH, Padding, convolve
+from lenet_jax.folding import convolve_folded
 
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
@@ -23,8 +25,9 @@ NORM_EPSILON = 1e-5
 # These never fall, so they commute with max-pooling and can run on a quarter of the values.
 _RISING = (jax.nn.relu, jax.nn.sigmoid, jax.nn.tanh, jax.nn.identity)
 
-_CACHED_BATCH, _PIECE = 400, 112
-"""On CPU, a batch larger than the first goes through a block in pieces that fit the cache."""
+_LARGEST_WHOLE_BATCH, _BATCH_PIECE = 400, 112
+"""On CPU a larger batch goes through a block in pieces, whose windows fit the cache. A piece is a
+multiple of the vector length but no power of two, whose strides would collide in that cache."""
 
 
 class Training(NamedTuple):
@@ -94,14 +97,17 @@ class ConvBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Array, training: Training | None) -> Array:
         layer = self.layer
+        if min(x.shape[1:3]) + 2 * layer.pad < layer.kernel + bool(layer.pooling):
+            raise ValueError(f"the images are too small: {self.name} gets only {x.shape[1:3]}")
         kernel, bias = _parameters(self, (layer.kernel, layer.kernel, x.shape[-1], layer.channels))
         x, kernel = promote_dtype(x, kernel)
         if layer.batch_norm:
             norm = functools.partial(BatchNorm(name="norm"), training=training)
             return _conv_block(layer, x, kernel, bias, norm)
-        # Compiled whole, a block is quick outside `jit` too. A user's activation may not allow it.
-        known = _function(layer.activation) in _RISING
-        return (_compiled_conv_block if known else _conv_block)(layer, x, kernel, bias)
+        if _function(layer.activation) in _RISING:
+            return _compiled_conv_block(layer, x, kernel, bias)  # quick outside `jit` too
+        # Any other activation may be a new closure at each call, to be compiled each time.
+        return _conv_block(layer, x, kernel, bias)
 
 
 def _conv_block(
@@ -141,28 +147,28 @@ def _compiled_conv_block(layer: Conv, x: Array, kernel: Array, bias: Array) -> A
         return _conv_block(layer, x, kernel, bias)
 
     def in_pieces(x: Array) -> Array:
-        count = len(x) // _PIECE * _PIECE
-        pieces = lax.map(whole, x[:count].reshape(-1, _PIECE, *x.shape[1:]))
+        count = len(x) // _BATCH_PIECE * _BATCH_PIECE
+        pieces = lax.map(whole, x[:count].reshape(-1, _BATCH_PIECE, *x.shape[1:]))
         return jnp.concatenate([pieces.reshape(count, *pieces.shape[2:]), whole(x[count:])])
 
-    if len(x) <= _CACHED_BATCH:
+    if len(x) <= _LARGEST_WHOLE_BATCH:
         return whole(x)
     return lax.platform_dependent(x, cpu=in_pieces, default=whole)
 
 
 def _padding(layer: Conv, x: Array) -> Padding:
-    """The layer's padding, less an odd last row or column that pooling would only drop."""
-    unused = layer.pooling is not None and not layer.batch_norm
-    rows, cols = (unused * (side - layer.kernel + 1) % 2 for side in x.shape[1:3])
+    """The layer's padding, less an odd last row or column that pooling would only drop. Batch
+    norm's statistics must include those, so there they stay."""
+    crops = layer.pooling is not None and not layer.batch_norm
+    rows, cols = ((side - layer.kernel + 1) % 2 if crops else 0 for side in x.shape[1:3])
     return (layer.pad, layer.pad - rows), (layer.pad, layer.pad - cols)
 
 
 def _folds(layer: Conv, x: Array) -> bool:
     """Folding wins while channels are too few to fill a vector register and the batch can."""
-    # It never computes an odd last row, which batch norm's statistics must include.
-    whole = not layer.batch_norm or x.shape[1] % 2 == x.shape[2] % 2 == 0
-    possible = layer.pooling is not None and layer.kernel % 2 == 1 and whole
-    return possible and layer.channels <= 16 and len(x) >= 8
+    sides = np.add(x.shape[1:3], np.sum(_padding(layer, x), 1))
+    possible = layer.pooling is not None and layer.kernel % 2 == 1 and not any(sides % 2)
+    return possible and layer.channels <= 16 and len(x) >= VECTOR_BATCH
 
 
 class DenseBlock(nn.Module):

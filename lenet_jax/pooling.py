@@ -31,7 +31,7 @@ def _largest_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
     winner = jnp.int8(3)
     for place in (2, 1, 0):
         winner = jnp.where(places[place] == best, jnp.int8(place), winner)
-    # The barrier makes XLA keep this one byte for the backward pass, not recompute it from four.
+    # On any backend, XLA should keep this byte for the backward pass, not recompute it from four.
     best, winner = lax.optimization_barrier((best, winner))
     won = winner[None] == lax.broadcasted_iota(jnp.int8, places.shape, 0)
     return best, jnp.where(won, tangent, 0).sum(0)

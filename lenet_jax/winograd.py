@@ -9,8 +9,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from lenet_jax.barrier import times_each
+
 _POINTS = (0, 1, -1, 0.5, -2, 2)
-"""With infinity, enough for tiles of seven pixels. More would lose too much precision."""
+"""A polynomial's leading coefficient serves as one more, so a tile has up to seven pixels a side.
+Larger tiles would lose too much precision."""
+
+
+def suits(size: int, inputs: int, dtype: np.dtype) -> bool:
+    """Whether the products outweigh the transforms, and there is precision to spare."""
+    return size in (2, 3) and inputs >= 16 and dtype.itemsize >= 4
 
 
 def convolve(
@@ -21,12 +29,14 @@ def convolve(
     """Convolve without padding. The batch is at one end of `x` and the channels at the other."""
     size, _, inputs, outputs = kernel.shape
     rows, cols = (side - size + 1 for side in x.shape[1:3])
+    # The result is `down` by `across` tiles, each `high` by `wide` pixels.
     down, across = (-(-side // (len(_POINTS) + 2 - size)) for side in (rows, cols))
     high, wide = -(-rows // down), -(-cols // across)
     of_tile, of_kernel, of_product = zip(_matrices(high, size), _matrices(wide, size), strict=True)
     tiles = _tiled(_tiled(x, 2, across, wide, size), 1, down, high, size)
-    # The barriers keep XLA from merging a transpose and a reshape into one slow copy.
-    tiles = _transformed(of_tile, lax.optimization_barrier(tiles.transpose(2, 4, 0, 1, 3, 5)))
+    tiles = tiles.transpose(2, 4, 0, 1, 3, 5)  # (row in tile, column, outer, down, across, inner)
+    # Both barriers keep XLA from merging a transpose and a reshape into one slow copy.
+    tiles = _transformed(of_tile, lax.optimization_barrier(tiles))
     points = tiles.shape[:2]
     kernel = np.kron(*of_kernel).astype(x.dtype) @ kernel.reshape(size * size, -1)
     kernel = kernel.reshape(*points, inputs, outputs)
@@ -64,4 +74,4 @@ def _transformed(matrices: tuple[np.ndarray, ...], x: Array) -> Array:
     """Apply one matrix along the first axis and another along the second."""
     first, second = (matrix.astype(x.dtype) for matrix in matrices)
     x = (first @ x.reshape(len(x), -1)).reshape(len(first), x.shape[1], -1)
-    return jnp.broadcast_to(lax.optimization_barrier(second), (len(x), *second.shape)) @ x
+    return times_each(second, x)

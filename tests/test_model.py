@@ -62,17 +62,20 @@ def test_parameters_are_those_of_the_stock_network(digits):
 
 
 @pytest.mark.parametrize("activation", ["relu", nn.gelu, jnp.sin, "tanh"])
-@pytest.mark.parametrize("batch", [2, 9])
-def test_logits_and_gradients_on_digits_whose_blank_background_ties(digits, activation, batch):
-    layout = architecture.lenet(activation=activation)
-    assert_matches_stock(LeNet(activation=activation), layout, digits[:batch])
+@pytest.mark.parametrize("batch", [2, 100])
+def test_logits_and_gradients_on_digits_whose_background_and_strokes_tie(mnist, activation, batch):
+    layout, digits = architecture.lenet(activation=activation), mnist.test.images[:batch]
+    assert_matches_stock(LeNet(activation=activation), layout, digits / np.float32(255))
 
 
+@pytest.mark.parametrize(
+    "layout, batch",
+    [(architecture.LENET, 100), (architecture.lenet((16, 16)), 11), (architecture.CONVNET, 8)],
+)
 @pytest.mark.parametrize("paper", [0.0, 0.9])
-@pytest.mark.parametrize("layout", [architecture.LENET, architecture.CONVNET], ids=["5x5", "3x3"])
-def test_ties_on_an_even_background_go_where_stock_layers_send_them(layout, paper):
-    images = np.full((11, 28, 28, 1), paper, np.float32)
-    images[1:, 3:9, 20:24] = np.random.default_rng(0).random((10, 6, 4, 1))
+def test_ties_on_an_even_background_go_where_stock_layers_send_them(layout, batch, paper):
+    images = np.full((batch, 28, 28, 1), paper, np.float32)
+    images[1:4, 3:9, 20:24] = np.random.default_rng(0).random((3, 6, 4, 1))
     assert_matches_stock(Net(layout), layout, images)
 
 
@@ -148,6 +151,8 @@ def test_shapes_and_refusals(digits):
         model.apply(variables, digits.astype(np.uint8))
     with pytest.raises(ValueError, match="channels"):
         model.apply(variables, digits[..., 0])
+    with pytest.raises(ValueError, match="too small"):
+        model.apply(variables, digits[:, :14])
 
 
 def test_transformations_agree_with_the_stock_network(digits):

@@ -17,7 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LEVELS = [
     "__main__ cli", "demo export", "figures", "reading", "training", "evaluation", "runs",
     "data synthesis", "pictures", "scoring overrides", "recipes", "devices", "model", "layers",
-    "convolution pooling", "winograd barrier architecture cores errors storage text __version__",
+    "folding", "convolution pooling",
+    "winograd barrier architecture cores errors storage text __version__",
 ]  # fmt: skip
 
 

@@ -1,14 +1,17 @@
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import jax
 import numpy as np
 import optax
 import pytest
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
 from lenet_jax import devices
 from lenet_jax.cores import usable_cores
+from lenet_jax.evaluation import score_example
 from lenet_jax.overrides import override
 from lenet_jax.recipes import DISTORTIONS, OPTIMIZERS, RECIPES, Distortion, Recipe
 from lenet_jax.training.distort import distort
@@ -58,7 +61,9 @@ def test_an_epoch_with_a_short_last_batch_equals_the_textbook_loop(mnist, name):
     for batch in shuffled_batches([0], 1, 53, 16)[0]:
         batch = batch[batch >= 0]
         params, opt_state = step(params, opt_state, data.images[batch], data.labels[batch])
-    assert_close(one_epoch([recipe], data, 2)[0].variables["params"], params, 3e-4)
+    errors = np.abs(one_epoch([recipe], data, 2)[0].weights - ravel_pytree(params)[0])
+    # Where a gradient is exactly zero, Adam makes part of a step out of its rounding error.
+    assert np.sum(errors > 5e-5) <= 4 and errors.max() < recipe.learning_rate
 
 
 @pytest.mark.parametrize("examples, size", [(53, 16), (48, 16), (5, 128)])
@@ -112,6 +117,20 @@ def test_the_step_lowers_for_accelerators(mnist, platform, name):
     text = traced.lower(lowering_platforms=(platform,)).as_text()
     assert "all_reduce" in text
     assert ("stablehlo.convolution" in text) == (name == "best-fashion")
+
+
+def test_an_examples_loss_has_the_stock_networks_gradient(mnist):
+    state, data = init_state(Recipe()), mnist.test.take(slice(9))
+
+    def ours(variables):
+        score = partial(score_example, state.model, state.recipe, variables)
+        return jax.vmap(score)(data.images, data.labels).loss.sum()
+
+    def stock(variables):
+        logits = Stock().apply(variables, data.images / 255)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, data.labels).sum()
+
+    assert_close(*(jax.jit(jax.grad(loss))(state.variables) for loss in (ours, stock)))
 
 
 def distorted(limits, images):
