@@ -1,5 +1,9 @@
-"""The one exception that stands for a mistake in what the user gave us."""
+"""The exceptions that stand for a fault in what the user gave us."""
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and is fit to show without a traceback."""
+
+
+class DamageError(InputError):
+    """A run's file is not as it was written."""

@@ -26,7 +26,7 @@ def override(recipe: Recipe, **changes: Any) -> Recipe:
             network = _change_network(network, name, changes.pop(name))
     optimizer = changes.get("optimizer", recipe.optimizer)
     if "momentum" in changes and optimizer != "sgd":
-        raise InputError(f"--momentum has no effect on {optimizer}: add --optimizer sgd")
+        raise InputError(f"--momentum has no effect on {optimizer}, only on --optimizer sgd")
     if optimizer != recipe.optimizer:
         changes = OPTIMIZERS.get(optimizer, {}) | changes
     if changes.get("data", recipe.data) != recipe.data:

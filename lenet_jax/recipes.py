@@ -44,7 +44,7 @@ DISTORTIONS = {
 def _setting(
     default: Any, about: str, low: float = -math.inf, high: float = math.inf, choices: Any = None
 ) -> Any:
-    """A field that is also a flag. Numbers must lie in [low, high)."""
+    """A `str`, `int` or `float` field that is also a flag. Numbers must lie in [low, high)."""
     metadata = {"about": about, "low": low, "high": high, "choices": choices}
     return field(default=default, metadata=metadata)
 
@@ -102,8 +102,8 @@ def flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
 
 
-_ADAM = Recipe(optimizer="adam", weight_decay=0.0)
-_SGD = Recipe(optimizer="sgd", weight_decay=0.0)
+_ADAM = replace(Recipe(optimizer="adam"), **OPTIMIZERS["adam"])
+_SGD = replace(Recipe(optimizer="sgd"), **OPTIMIZERS["sgd"])
 _COSINE = Recipe(schedule="cosine", warmup_steps=100, weight_decay=0.05, label_smoothing=0.1)
 _LENET32 = replace(_ADAM, batch_size=512, epochs=2)
 
@@ -120,6 +120,7 @@ RECIPES = {
             network=architecture.LENET5,
             data="fashion_mnist",
             learning_rate=0.1,
+            momentum=0.0,
             batch_size=256,
             epochs=10,
         ),
@@ -141,7 +142,6 @@ RECIPES = {
             std=0.3081,
             loss="mse",
             learning_rate=0.01,
-            momentum=0.9,
             batch_size=512,
             epochs=3,
         ),

@@ -82,6 +82,20 @@ def test_what_resume_refuses(cli, small):
     assert "data has changed" in cli("train", "--resume", status=1).err
 
 
+def test_moved_data_is_remembered_and_a_backup_is_not_resumed(cli, small):
+    shutil.copy(small, "old.npz")
+    cli("train", "--data", "old.npz", "--epochs", 1)
+    (run,) = find_runs(Path("ckpt"))
+    for name in ("backup", f"{run.path.name} copy", "0"):
+        shutil.copytree(run.path, Path("ckpt", name))
+    Path("old.npz").rename("new.npz")
+    assert "--data" in cli("evaluate", status=1).err
+    cli("train", "--resume", "--data", "new.npz")
+    cli("evaluate")
+    cli("train", "--resume", "--epochs", 2)
+    assert run.saved_epochs() == [1, 2]
+
+
 def test_the_newest_run_with_a_checkpoint_is_chosen_and_sweeps_are_skipped(cli, small):
     for seed in (1, 2):
         cli("train", "--data", small, "--epochs", 1, "--seed", seed)
@@ -101,6 +115,10 @@ def test_the_newest_run_with_a_checkpoint_is_chosen_and_sweeps_are_skipped(cli, 
     alone = ("--learning-rate", 3e-3, "--seed", 1, "--validation", 0.1, "--ckpt-dir", "alone")
     cli("train", "--data", small, "--epochs", 2, *alone)
     assert_same_run("alone", next(Path("ckpt").glob("*sweep/learning_rate=0.003,seed=1")))
+
+
+def test_a_sweep_refuses_a_warm_up_that_would_be_cut_short(cli):
+    assert "quarter" in cli("sweep", "--recipe", "quick", "--warmup-steps", 9, 900, status=1).err
 
 
 def test_fine_tuning_keeps_the_body_and_names_stay_text(cli, quick):
@@ -143,6 +161,7 @@ def test_fine_tuning_keeps_the_body_and_names_stay_text(cli, quick):
         ("train --ckpt-dir file/below", "file/below"),
         ("train --resume", "does not exist"),
         ("train --processes 2", "--coordinator"),
+        ("train --resume ckpt/typo", "error: ckpt/typo does not"),
         ("sweep --validation 0", "validation"),
         ("evaluate nowhere", "does not exist"),
         ("evaluate empty", "no runs"),

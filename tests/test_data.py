@@ -222,6 +222,19 @@ def test_tables_read_the_same_however_they_were_saved(
     assert_is_the_sample(load(folder / "t.csv"))
 
 
+@pytest.mark.parametrize("paper, grain", [(0, 1), (0, 4), (240, 16), (0, 256)])
+def test_labels_in_an_unheaded_last_column_are_not_taken_for_pixels(mnist, tmp_path, paper, grain):
+    data = mnist.test.take(slice(300))
+    noise = paper + np.random.default_rng(0).integers(grain, size=(300, 784))
+    pixels = np.maximum(data.images.reshape(300, -1), noise)
+    np.savetxt(tmp_path / "first.csv", np.column_stack([data.labels, pixels]), "%d", ",")
+    np.savetxt(tmp_path / "last.csv", np.column_stack([pixels, data.labels]), "%d", ",")
+    first = load_test(str(tmp_path / "first.csv"), Preparation(), data.classes)
+    assert first.labels.tolist() == data.labels.tolist()
+    with pytest.raises(InputError, match="last column"):
+        load(tmp_path / "last.csv")
+
+
 def test_fractional_pixels_with_decimal_commas(tmp_path):
     lines = [
         ";".join([str(n), *(f"{v / 255:.4f}" for v in i.ravel())])

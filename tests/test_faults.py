@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,13 @@ def test_a_signal_saves_the_last_epoch_and_says_how_to_resume(
     assert_as_if_unbroken(tmp_path, unbroken)
 
 
+@pytest.mark.parametrize("library", ["numpy", "jaxlib", "flax"])
+def test_ctrl_c_while_libraries_load(start, job, tmp_path, library):
+    process = wait_for(start(*job, "--ckpt-dir", tmp_path, PYTHONPROFILEIMPORTTIME="1"), library)
+    process.send_signal(signal.SIGINT)
+    assert "Finished" not in finish(process, 130)
+
+
 def test_a_suspended_run_keeps_its_lock_can_be_evaluated_and_carries_on(
     start, job, unbroken, tmp_path
 ):
@@ -172,13 +180,23 @@ def test_loading_writes_nothing_so_a_read_only_run_will_do(unbroken):
 
 @pytest.mark.parametrize(
     "old, new, message",
-    [('"format": 1', '"format": 2', "newer"), ('"relu"', '"__loader__"', "activations")],
+    [
+        ('"format": 1', '"format": 2', "newer"),
+        ('"relu"', '"__loader__"', "activations"),
+        ('"seed"', '"clip": 1, "seed"', "another version"),
+    ],
 )
-def test_a_strange_description_is_refused(unbroken, tmp_path, old, new, message):
-    path = Path(shutil.copytree(unbroken.checkpoint(5), tmp_path / "copy"), "run.json")
+def test_an_intact_but_strange_checkpoint_is_refused_and_left_alone(
+    cli, unbroken, old, new, message
+):
+    run = Run(Path(shutil.copytree(unbroken.path, "ckpt/run")))
+    path, sums = (run.checkpoint(EPOCHS) / name for name in ("run.json", "SHA256SUMS"))
+    before = sha256(path.read_bytes()).hexdigest()
     path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(InputError, match=message):
-        load_run(path.parent)
+    sums.write_text(sums.read_text().replace(before, sha256(path.read_bytes()).hexdigest()))
+    for words in (["evaluate"], ["train", "--resume"]):
+        assert message in cli(*words, status=1).err
+    assert (run.saved_epochs(), run.metrics()) == (unbroken.saved_epochs(), unbroken.metrics())
 
 
 def test_a_run_from_a_later_release_is_refused(cli, unbroken):

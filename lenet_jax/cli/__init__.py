@@ -5,12 +5,14 @@ import argparse
 import importlib
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from lenet_jax import __version__
+from lenet_jax.cli.signals import interrupt
 from lenet_jax.cli.terminal import complain
 from lenet_jax.errors import InputError
 
@@ -42,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Pillow warns of large pictures and odd metadata; we have our own limit and our own messages.
     warnings.filterwarnings("ignore", module="PIL")
     warnings.filterwarnings("ignore", module="joblib", message=".*tasks.*")
+    if (before := signal.getsignal(signal.SIGINT)) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
     try:
         return args.command(args) or 0
     except BrokenPipeError:
@@ -55,4 +59,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("out of memory")
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGINT, before)
     return 1

@@ -32,16 +32,15 @@ def add_recipe_flags(parser: argparse.ArgumentParser, many: bool = False) -> Non
     add_network_flags(parser, many)
     group = parser.add_argument_group("training (the default is the recipe's; lenet's is shown)")
     for name, setting in SETTINGS.items():
-        choices = setting.metadata["choices"]
+        choices, kind = setting.metadata["choices"], type(setting.default)
+        about = setting.metadata["about"] + f" ({setting.default})" * (setting.default != "")
         group.add_argument(
             flag(name),
-            type=type(setting.default),
+            type=kind,
             choices=choices,
-            metavar=None
-            if choices
-            else {str: "SOURCE", int: "N", float: "X"}[type(setting.default)],
+            metavar=None if choices else {str: "SOURCE", int: "N", float: "X"}[kind],
             nargs="+" if many else None,
-            help=setting.metadata["about"] + f" ({setting.default})" * (setting.default != ""),
+            help=about.replace("%", "%%"),
         )
 
 

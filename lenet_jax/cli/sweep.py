@@ -38,9 +38,8 @@ def run(args: argparse.Namespace) -> int:
         try:
             outcomes = sweep(variants, folder, progress, stop)
         except StoppedError:
-            terminal.say(
-                "Stopped. `lenet-jax train --resume RUN` continues any run in that folder."
-            )
+            terminal.say("Stopped, so there is no ranking; only a new sweep will give one.")
+            terminal.say("`lenet-jax train --resume RUN` continues any run that had begun.")
             return stop.status
         finally:
             if not any(folder.iterdir()):

@@ -111,8 +111,7 @@ def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Membe
     from lenet_jax.data.sources import load_splits
     from lenet_jax.runs.folder import dated
     from lenet_jax.runs.trained import load_run
-    from lenet_jax.training.launch import new_member
-    from lenet_jax.training.step import warmup_steps
+    from lenet_jax.training.launch import check_warmup, new_member
 
     devices.start(cluster=cluster)
     parent = load_run(args.init_from) if args.init_from else None
@@ -124,9 +123,8 @@ def _begin(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Membe
         recipe = override(replace(recipe, **inherited) if args.recipe else parent.recipe, **changes)
     with terminal.progress_bar() as progress:
         splits = load_splits(recipe, progress, parent.description.preparation if parent else None)
-    steps = recipe.total_steps(len(splits.train))
-    if changes.get("warmup_steps", 0) > warmup_steps(recipe, steps):
-        raise InputError(f"--warmup-steps may be at most a quarter of the run's {steps} steps")
+    if "warmup_steps" in changes:
+        check_warmup(recipe, len(splits.train))
     member = new_member(recipe, splits, args.ckpt_dir, dated(recipe.name), parent)
     held.enter_context(member.locked())
     return member, splits
@@ -138,7 +136,8 @@ def _resume(args: argparse.Namespace, held: contextlib.ExitStack) -> "tuple[Memb
     from lenet_jax.training.launch import resumed_member
 
     cluster, path = _cluster(args), Path(args.resume)
-    run = find_runs(path if args.resume and path.exists() else args.ckpt_dir / path)[-1]
+    is_name = not args.resume or (not path.exists() and (args.ckpt_dir / path).exists())
+    run = find_runs(args.ckpt_dir / path if is_name else path)[-1]
     resumption = reopen(run, args.recipe, flags.given_settings(args), held, cluster)
     description = resumption.description
     with terminal.progress_bar() as progress:
@@ -180,7 +179,9 @@ def _introduce(member: "Member", splits: "Splits") -> None:
         show_layers(recipe.network, len(classes))
         scores = score_blocks(state.model, state.recipe, state.variables, blocks_of(splits.test))
         cells = _cell("test_loss", scores.mean_loss), _cell("test_acc", scores.accuracy)
-        terminal.say("  ".join(("untrained", *cells)))
+        terminal.say(
+            "  ".join(("inherited" if member.description.init_from else "untrained", *cells))
+        )
 
 
 def _cell(name: str, value: float) -> str:

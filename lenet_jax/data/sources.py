@@ -53,7 +53,10 @@ def open_source(source: str, choose: Chooser, progress: Progress = no_progress) 
         return tfds_parts(source.removeprefix("tfds:"), choose, progress)
     path = Path(os.path.expanduser(source))
     if not source or not path.exists():
-        raise InputError(f"{source!r} is no file, folder or dataset ({', '.join(CLASSES)})")
+        raise InputError(
+            f"{source!r} is no file, folder or dataset ({', '.join(CLASSES)}); "
+            "if a run's data has moved, give its new place with --data"
+        )
     if path.is_dir():
         return idx_parts(path) or folder_parts(path, choose, progress)
     if path.suffix.lower() == ".npz":

@@ -109,10 +109,28 @@ def _read_pixels(path: Path, above: list[Row], first: Row, rest: Iterable[Row]) 
         check_size(len(images), len(images) * images[-1].nbytes, path)
     check_size(len(images), 0, path)
     pixels = np.stack(images)
-    if not has_header and len(set(labels)) == 1 and np.ptp(pixels[:, -1]) > 0:
-        raise InputError(f"{path}: the labels seem to be in the last column: head it `label`")
+    if not has_header and _labels_seem_last(labels, pixels):
+        raise InputError(
+            f"{path}: the labels seem to be in the last column; head their column `label`"
+        )
     dataset = from_arrays(pixels, np.array(labels), path)
     return dataset.located(lambda i: f"{path}, line {lines[i]}")
+
+
+def _labels_seem_last(first_cells: list[str], pixels: np.ndarray) -> bool:
+    """A corner pixel takes much the same values as its neighbour, and a label does not."""
+    if not all(map(_is_number, set(first_cells))):
+        return False
+    first = np.array([cell.replace(",", ".") for cell in first_cells], float)
+    if not np.ptp(first):
+        return bool(np.ptp(pixels[:, -1]))
+
+    def unlike(column: np.ndarray, neighbour: np.ndarray) -> float:
+        return float(np.abs(np.sort(column) - np.sort(neighbour.astype(float))).mean())
+
+    last = pixels[:, -1]
+    could_be_labels = 1 < len(np.unique(last)) <= len(last) / 2 and not np.any(last % 1)
+    return could_be_labels and unlike(last, pixels[:, -2]) > 3 * unlike(first, pixels[:, 0]) + 0.1
 
 
 def _is_header(cells: list[str]) -> bool:

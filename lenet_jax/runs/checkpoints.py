@@ -16,7 +16,7 @@ from typing import Any
 
 import jax
 
-from lenet_jax.errors import InputError
+from lenet_jax.errors import DamageError, InputError
 from lenet_jax.runs.description import ARRAYS, DIGESTS, FILE_NAME, Description, read_description
 from lenet_jax.storage import flush
 
@@ -48,12 +48,16 @@ def save_checkpoint(folder: Path, description: Description, arrays: dict[str, An
 
 def verify_checkpoint(folder: Path) -> Description:
     """The checkpoint's description, once every file is known to be as it was written."""
-    description = read_description(folder)
     listed = (folder / DIGESTS).read_bytes() if (folder / DIGESTS).is_file() else b""
     if changed := set(listed.splitlines(True)) ^ set(_digests(folder).splitlines(True)):
         name = max(changed, key=len)[66:].decode(errors="replace").strip() if listed else DIGESTS
-        raise InputError(f"checkpoint {folder} is damaged: {name} is altered or missing")
-    return description
+        raise DamageError(f"checkpoint {folder} is damaged: {name} is altered or missing")
+    try:
+        return read_description(folder)
+    except DamageError as error:
+        raise InputError(
+            f"{folder} is intact, but another version of lenet-jax wrote it ({error.__cause__})"
+        ) from None
 
 
 def load_checkpoint(folder: Path) -> tuple[Description, dict[str, Any]]:
@@ -89,12 +93,10 @@ def _save_arrays(folder: Path, arrays: dict[str, Any], platform: str = "") -> No
 def _digests(folder: Path) -> bytes:
     """What `sha256sum` would print, leaving out what file managers add."""
     strays = (".", "Thumbs.db", "desktop.ini")
-    files = [
-        p for p in (folder / ARRAYS).rglob("*") if p.is_file() and not p.name.startswith(strays)
-    ]
+    files = [p for p in (folder / ARRAYS).rglob("*") if not p.name.startswith(strays)]
     return "".join(
         f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder).as_posix()}\n"
-        for path in sorted([folder / FILE_NAME, *files])
+        for path in sorted(filter(Path.is_file, [folder / FILE_NAME, *files]))
     ).encode(errors="surrogateescape")
 
 

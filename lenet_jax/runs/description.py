@@ -1,5 +1,6 @@
 """What a run says about itself in `run.json`."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
@@ -11,7 +12,7 @@ from typing import Any
 
 from lenet_jax import __version__
 from lenet_jax.architecture import Architecture, Conv, Dense
-from lenet_jax.errors import InputError
+from lenet_jax.errors import DamageError, InputError
 from lenet_jax.pictures.prepare import Preparation
 from lenet_jax.recipes import Recipe
 
@@ -65,14 +66,21 @@ def read_description(folder: Path) -> Description:
         if (version := stored.pop("format")) <= FORMAT:
             return _from_fields(stored)
     except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged or missing ({error})") from None
-    raise NewerFormatError(
+        raise DamageError(f"{path} is damaged or missing ({error})") from error
+    raise InputError(
         f"{folder} is in run format {version}, newer than this lenet-jax reads ({FORMAT}): upgrade"
     )
 
 
-class NewerFormatError(InputError):
-    """A run that is not damaged, but was written by a later release."""
+def with_latest_places(description: Description, run_folder: Path) -> Description:
+    """A checkpoint's description, with the data where its run was last told that it is."""
+    with contextlib.suppress(InputError):
+        latest = read_description(run_folder)
+        if latest.created == description.created:
+            places = {"data": latest.recipe.data, "test_data": latest.recipe.test_data}
+            recipe = dataclasses.replace(description.recipe, **places)
+            return dataclasses.replace(description, recipe=recipe)
+    return description
 
 
 def _from_fields(stored: dict[str, Any]) -> Description:

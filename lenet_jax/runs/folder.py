@@ -13,13 +13,12 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from lenet_jax.errors import InputError
+from lenet_jax.errors import DamageError, InputError
 from lenet_jax.runs.description import (
     ARRAYS,
     DIGESTS,
     FILE_NAME,
     Description,
-    NewerFormatError,
     read_description,
 )
 from lenet_jax.storage import write_atomically
@@ -44,12 +43,8 @@ class Run:
     def check_format(self) -> None:
         """Refuse a run from a later release. Other faults in `run.json` are passed over, since
         each checkpoint has its own copy."""
-        try:
+        with contextlib.suppress(DamageError):
             read_description(self.path)
-        except NewerFormatError:
-            raise
-        except InputError:
-            pass
 
     def checkpoint(self, epoch: int) -> Path:
         """Where an epoch's checkpoint belongs."""
@@ -144,9 +139,12 @@ def find_runs(path: Path) -> list[Run]:
     if _is_run(path):
         return [Run(path)]
     runs = [Run(child) for child in path.iterdir() if _is_run(child) and not _is_checkpoint(child)]
+    if not runs and (sweeps := sorted(path.glob(f"*/{SWEEP_MARKER}"))):
+        raise InputError(f"{path} holds only sweeps: name one, such as {sweeps[-1].parent}")
     if not runs:
         raise InputError(f"{path} holds no runs; `lenet-jax train` makes one")
-    return sorted(runs, key=_created)
+    # A copy was created when its original was, but the original has the name that it was given.
+    return sorted(runs, key=lambda r: (_created(r), _is_dated(r.path), -len(r.path.name), r.path))
 
 
 def runs_meant_by(path: Path) -> list[Run]:
@@ -174,6 +172,10 @@ def _is_checkpoint(path: Path) -> bool:
 
 def _is_run(path: Path) -> bool:
     return (path / FILE_NAME).is_file() or (path.is_dir() and any(path.glob("epoch-[0-9]*")))
+
+
+def _is_dated(path: Path) -> bool:
+    return bool(re.match(r"\d{8}-\d{6}-", path.name))
 
 
 def _created(run: Run) -> str:

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float
 from lenet_jax.model import Net
 from lenet_jax.recipes import Recipe
 from lenet_jax.runs.checkpoints import load_checkpoint
-from lenet_jax.runs.description import Description
+from lenet_jax.runs.description import Description, with_latest_places
 from lenet_jax.runs.folder import find_checkpoint
 from lenet_jax.scoring import probabilities, scale_input
 
@@ -54,6 +54,7 @@ def load_run(path: str | os.PathLike[str] = "ckpt") -> Trained:
     """Load an epoch's folder, a run's last checkpoint, or the newest run in a folder of runs."""
     folder = find_checkpoint(Path(path))
     description, arrays = load_checkpoint(folder)
+    description = with_latest_places(description, folder.resolve().parent)
     variables = {name: arrays[name] for name in ("params", "batch_stats") if arrays.get(name)}
     variables = jax.device_put(jax.tree.map(lambda leaf: leaf.astype(np.float32), variables))
     return Trained(description, variables, int(arrays["epoch"]), folder)

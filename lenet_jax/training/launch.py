@@ -9,14 +9,14 @@ import jax
 
 from lenet_jax.architecture import summarize
 from lenet_jax.data.sources import Splits, absolute
-from lenet_jax.errors import InputError
+from lenet_jax.errors import DamageError, InputError
 from lenet_jax.overrides import override
 from lenet_jax.recipes import Recipe, flag
 from lenet_jax.runs.checkpoints import load_checkpoint, verify_checkpoint
-from lenet_jax.runs.description import Description, read_description
+from lenet_jax.runs.description import Description, read_description, with_latest_places
 from lenet_jax.runs.folder import Run, new_folder
 from lenet_jax.runs.trained import Trained, load_run
-from lenet_jax.training.step import State, init_state
+from lenet_jax.training.step import State, init_state, warmup_steps
 from lenet_jax.training.stored import from_arrays, warm_started
 
 
@@ -65,6 +65,13 @@ def new_member(
     return Member(run, description, state)
 
 
+def check_warmup(recipe: Recipe, examples: int) -> None:
+    """Refuse a warm-up that was asked for, but would be cut short."""
+    steps = recipe.total_steps(examples)
+    if recipe.warmup_steps > warmup_steps(recipe, steps):
+        raise InputError(f"--warmup-steps may be at most a quarter of the run's {steps} steps")
+
+
 def find_resumption(run: Run, changes: dict[str, Any]) -> Resumption:
     """The newest sound checkpoint, and the run's settings with the few `changes` allowed.
 
@@ -76,12 +83,12 @@ def find_resumption(run: Run, changes: dict[str, Any]) -> Resumption:
         try:
             found = verify_checkpoint(run.checkpoint(epoch)), epoch
             break
-        except InputError as error:
+        except DamageError as error:
             damage.append(str(error))
     if damage and not found:
         raise InputError(f"{damage[0]}, and no earlier checkpoint is sound")
     description, epoch = found or (read_description(run.path), 0)
-    recipe = description.recipe
+    recipe = with_latest_places(description, run.path).recipe
     with contextlib.suppress(InputError):  # only the run's own copy knows of a later extension
         latest = read_description(run.path).recipe
         if recipe.schedule == "constant":
@@ -101,10 +108,12 @@ def resumed_member(run: Run, resumption: Resumption, splits: Splits) -> Member:
         )
     if epoch:
         state = from_arrays(_first_state(description), load_checkpoint(run.checkpoint(epoch))[1])
+    elif parent := description.init_from:
+        if not Path(parent).is_dir():
+            raise InputError(f"{run.path} has saved nothing yet, and its start, {parent}, is gone")
+        state = _first_state(description, load_run(parent))
     else:
-        state = _first_state(
-            description, load_run(description.init_from) if description.init_from else None
-        )
+        state = _first_state(description)
     if jax.process_index() != 0:
         return Member(None, description, state, epoch)
     run.rewind(epoch, int(state.step))

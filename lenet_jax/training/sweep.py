@@ -17,10 +17,10 @@ from lenet_jax.data.dataset import Progress, no_progress
 from lenet_jax.data.sources import load_splits
 from lenet_jax.errors import InputError
 from lenet_jax.overrides import override
-from lenet_jax.recipes import Recipe, flag
+from lenet_jax.recipes import RECIPES, Recipe, flag
 from lenet_jax.runs.folder import SWEEP_MARKER, Run
 from lenet_jax.storage import write_atomically
-from lenet_jax.training.launch import new_member
+from lenet_jax.training.launch import check_warmup, new_member
 from lenet_jax.training.loop import Stepped, run_epochs
 from lenet_jax.training.step import compiled_part
 
@@ -48,6 +48,9 @@ def sweep(
 ) -> list[Outcome]:
     """Train each of `grid_of`'s recipes as a run in `folder`; give the best settings first."""
     splits = load_splits(next(iter(variants)), progress)
+    for recipe in variants:
+        if recipe.warmup_steps != RECIPES.get(recipe.name, recipe).warmup_steps:
+            check_warmup(recipe, len(splits.train))
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / SWEEP_MARKER, json.dumps(list(variants.values())).encode())
     runs: dict[Recipe, Run] = {}
