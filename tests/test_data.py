@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from lenet_jax.data.dataset import number_labels
 from lenet_jax.data.idx import read_idx
 from lenet_jax.data.sources import load_splits, load_test
 from lenet_jax.data.tfds import CLASSES
@@ -233,6 +234,11 @@ def test_labels_in_an_unheaded_last_column_are_not_taken_for_pixels(mnist, tmp_p
     assert first.labels.tolist() == data.labels.tolist()
     with pytest.raises(InputError, match="last column"):
         load(tmp_path / "last.csv")
+
+
+def test_full_width_digits_name_the_same_class():
+    numbers, classes = number_labels(["7", "\N{FULLWIDTH DIGIT SEVEN}", "10"], "")
+    assert (numbers.tolist(), classes) == ([0, 0, 1], ("7", "10"))
 
 
 def test_fractional_pixels_with_decimal_commas(tmp_path):

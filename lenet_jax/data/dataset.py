@@ -160,6 +160,8 @@ def _class_name(label: object) -> str:
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     # macOS stores accents apart from their letters; spreadsheets and NumPy write 7 as 7.0.
     text = unicodedata.normalize("NFC", text.strip())
+    if text.isdecimal():  # perhaps full-width digits, from an East Asian keyboard
+        text = unicodedata.normalize("NFKC", text)
     if re.fullmatch(r"-?\d+[.,]0+|-?\d([.,]\d+)?[eE]\+0\d", text):
         text = f"{float(text.replace(',', '.')):.15g}"
     return text

@@ -118,19 +118,22 @@ def _read_pixels(path: Path, above: list[Row], first: Row, rest: Iterable[Row]) 
 
 
 def _labels_seem_last(first_cells: list[str], pixels: np.ndarray) -> bool:
-    """A corner pixel takes much the same values as its neighbour, and a label does not."""
+    """A corner pixel is like its neighbour, and a label is not."""
     if not all(map(_is_number, set(first_cells))):
         return False
     first = np.array([cell.replace(",", ".") for cell in first_cells], float)
+    second, before_last, last = pixels[:, [0, -2 % pixels.shape[1], -1]].T.astype(float)
     if not np.ptp(first):
-        return bool(np.ptp(pixels[:, -1]))
+        return bool(np.ptp(last))
+    enough = len(first) >= 50  # in fewer rows, columns are alike by chance
+    return enough and _are_alike(first, second) and not _are_alike(last, before_last)
 
-    def unlike(column: np.ndarray, neighbour: np.ndarray) -> float:
-        return float(np.abs(np.sort(column) - np.sort(neighbour.astype(float))).mean())
 
-    last = pixels[:, -1]
-    could_be_labels = 1 < len(np.unique(last)) <= len(last) / 2 and not np.any(last % 1)
-    return could_be_labels and unlike(last, pixels[:, -2]) > 3 * unlike(first, pixels[:, 0]) + 0.1
+def _are_alike(column: np.ndarray, neighbour: np.ndarray) -> bool:
+    """Whether a column is blank, goes up and down with its neighbour, or is the same noise."""
+    if not np.ptp(column) or (np.ptp(neighbour) and np.corrcoef(column, neighbour)[0, 1] > 0.6):
+        return True
+    return bool(np.abs(np.sort(column) - np.sort(neighbour)).mean() < 0.3 * column.std())
 
 
 def _is_header(cells: list[str]) -> bool:
