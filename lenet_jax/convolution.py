@@ -19,7 +19,7 @@ Padding = tuple[tuple[int, int], tuple[int, int]]
 Method = Callable[[Array, Array], Array]
 """One way to compute a convolution from a padded image and a kernel."""
 
-VECTOR_BATCH = 8
+VECTOR_BATCH = 4
 """From this size on, a batch is worth rearranging for."""
 
 

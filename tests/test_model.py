@@ -130,7 +130,7 @@ convs = st.builds(
     convs,
     st.integers(3, 10),
     st.integers(3, 10),
-    st.sampled_from([2, 8, 11]),
+    st.sampled_from([2, 4, 11]),
     st.sampled_from([1, 2, 4, 16]),
 )
 def test_any_convolution_block_equals_the_stock_layers(conv, height, width, batch, channels):
