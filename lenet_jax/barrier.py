@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
@@ -21,6 +22,11 @@ def cpu_barrier(arrays: _Tree) -> _Tree:
 def times_each(
     matrix: Float[ArrayLike, "m k"], stack: Float[Array, "count k n"]
 ) -> Float[Array, "count m n"]:
-    """A batched product. Plain `@` would make it a single one, by transposing the whole stack."""
-    hidden = lax.optimization_barrier(jnp.asarray(matrix))
-    return jnp.broadcast_to(hidden, (len(stack), *hidden.shape)) @ stack
+    """A batched product that stays one, and so works through `stack` a matrix at a time.
+
+    XLA would merge it into a single product, for which it copies the whole stack at each step. With
+    glibc's allocator those copies can pile up to hundreds of megabytes.
+    """
+    return (
+        lax.optimization_barrier(jnp.broadcast_to(matrix, (len(stack), *np.shape(matrix)))) @ stack
+    )
