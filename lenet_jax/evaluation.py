@@ -18,11 +18,13 @@ from lenet_jax.recipes import Recipe
 from lenet_jax.runs.trained import Trained
 from lenet_jax.scoring import losses, probabilities, scale_input
 
-Block = tuple[int, Array, Array]
+Block = tuple[int, Any, Any]
 """How many examples are real, then images and labels on the devices, padded to one shape."""
 
 _BLOCK_SHAPE = {True: (20, 64), False: (2, 5120)}
 """Batches in a block and 28x28 images in a device's batch, on CPU (to fit its cache) and else."""
+_EACH_BATCH = PartitionSpec(None, devices.AXIS)
+"""Every batch of a block is shared among the devices."""
 
 
 class Scores(NamedTuple):
@@ -82,30 +84,30 @@ def blocks_of(dataset: Dataset) -> Iterator[Block]:
     mesh = devices.mesh(local=True)
     batches, batch = _BLOCK_SHAPE[devices.is_cpu(mesh)]
     batch = max(batch // (dataset.images[0].size // 784 or 1), 1)
-    if len(dataset) <= 4 * mesh.size * batch:  # not worth padding to a whole block
-        batches = 1
+    if len(dataset) <= 2 * batch:  # not worth waking a second device
+        mesh, batches = Mesh(mesh.devices[:1], mesh.axis_names), 2
     size = mesh.size * batches * batch
     for first in range(0, len(dataset), size):
         block = [array[first : first + size] for array in (dataset.images, dataset.labels)]
         count = len(block[0])
         if count < size:
             block = [np.pad(a, [(0, size - count)] + [(0, 0)] * (a.ndim - 1)) for a in block]
-        block = [array.reshape(-1, batch, *array.shape[1:]) for array in block]
-        yield count, *devices.place(block, mesh, PartitionSpec(devices.AXIS))
+        block = [array.reshape(batches, -1, *array.shape[1:]) for array in block]
+        yield count, *devices.place(block, mesh, _EACH_BATCH)
 
 
 def score_blocks(model: Net, recipe: Recipe, variables: Any, blocks: Iterable[Block]) -> Scores:
     """Results for every real example in `blocks`, as NumPy arrays."""
-    mesh = devices.mesh(local=True)
-    score = _compiled(recipe, model.num_classes, mesh)
     variables = jax.tree.map(np.asarray, variables)  # quicker to hand over than to place first
     counts, results = [], []
     for count, images, labels in blocks:
-        results.append(score(variables, images, labels))
+        score = _compiled(recipe, model.num_classes, images.sharding.mesh)
+        results.append(score(variables, images, labels, -(-count // labels.shape[1])))
         counts.append(count)
         jax.block_until_ready(results[-3:-2])  # bounds both memory and the wait after Ctrl-C
     fields = zip(*jax.device_get(results), strict=True)
-    return Scores(*(np.concatenate(field)[: sum(counts)] for field in fields))
+    joined = (np.concatenate(field) for field in fields)
+    return Scores(*(field.reshape(-1, *field.shape[2:])[: sum(counts)] for field in joined))
 
 
 def evaluate(trained: Trained, dataset: Dataset) -> Scores:
@@ -126,10 +128,18 @@ def load_test_set(trained: Trained, data: str = "", progress: Progress = no_prog
 def _compiled(recipe: Recipe, num_classes: int, mesh: Mesh) -> Any:
     model = Net(recipe.network, num_classes)
 
-    def score_block(variables: Any, images: Array, labels: Array) -> Scores:
+    def score_block(variables: Any, images: Array, labels: Array, real_batches: Array) -> Scores:
         score_batch = jax.vmap(functools.partial(score_example, model, recipe, variables))
-        scores = jax.lax.map(lambda batch: score_batch(*batch), (images, labels))
-        return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), scores)
 
-    split = PartitionSpec(devices.AXIS)
-    return devices.compile_over(mesh, score_block, (PartitionSpec(), split, split), split)
+        def add_batch(i: Array, scores: Scores) -> Scores:
+            new = score_batch(images[i], labels[i])
+            return jax.tree.map(
+                lambda field, row: field.at[i].set(row.astype(field.dtype)), scores, new
+            )
+
+        # A loss per example, and the rest per label: the line network has one for each column.
+        blank = Scores(jnp.zeros(labels.shape[:2]), labels, labels, jnp.zeros(labels.shape))
+        return jax.lax.fori_loop(0, real_batches, add_batch, blank)
+
+    inputs = PartitionSpec(), _EACH_BATCH, _EACH_BATCH, PartitionSpec()
+    return devices.compile_over(mesh, score_block, inputs, _EACH_BATCH)

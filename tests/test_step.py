@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from lenet_jax import devices
 from lenet_jax.cores import usable_cores
-from lenet_jax.evaluation import score_example
+from lenet_jax.evaluation import evaluate, score_example
 from lenet_jax.overrides import override
 from lenet_jax.recipes import DISTORTIONS, OPTIMIZERS, RECIPES, Distortion, Recipe
 from lenet_jax.training.distort import distort
@@ -131,6 +131,17 @@ def test_an_examples_loss_has_the_stock_networks_gradient(mnist):
         return optax.softmax_cross_entropy_with_integer_labels(logits, data.labels).sum()
 
     assert_close(*(jax.jit(jax.grad(loss))(state.variables) for loss in (ours, stock)))
+
+
+@pytest.mark.parametrize("count", [1, 128, 129, 5121])
+def test_every_example_is_scored_once_and_in_order(mnist, quick, count):
+    data = mnist.test.take(slice(count))
+    scores, logits = evaluate(quick, data), Stock().apply(quick.variables, data.images / 255)
+    assert scores.label.tolist() == data.labels.tolist()
+    assert scores.predicted.tolist() == logits.argmax(1).tolist()
+    assert_close(
+        scores.loss, optax.softmax_cross_entropy_with_integer_labels(logits, data.labels), 1e-4
+    )
 
 
 def distorted(limits, images):
