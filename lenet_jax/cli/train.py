@@ -179,9 +179,8 @@ def _introduce(member: "Member", splits: "Splits") -> None:
         show_layers(recipe.network, len(classes))
         scores = score_blocks(state.model, state.recipe, state.variables, blocks_of(splits.test))
         cells = _cell("test_loss", scores.mean_loss), _cell("test_acc", scores.accuracy)
-        terminal.say(
-            "  ".join(("inherited" if member.description.init_from else "untrained", *cells))
-        )
+        weights = "inherited" if member.description.init_from else "untrained"
+        terminal.say("  ".join((weights, *cells)))
 
 
 def _cell(name: str, value: float) -> str:
