@@ -38,7 +38,7 @@ def convolve(
     # Both barriers keep XLA from merging a transpose and a reshape into one slow copy.
     tiles = _transformed(of_tile, lax.optimization_barrier(tiles))
     points = tiles.shape[:2]
-    kernel = np.kron(*of_kernel).astype(x.dtype) @ kernel.reshape(size * size, -1)
+    kernel = jnp.matmul(np.kron(*of_kernel).astype(x.dtype), kernel.reshape(size * size, -1))
     kernel = kernel.reshape(*points, inputs, outputs)
     if batch_last:
         product = jnp.einsum("pqio,pqin->pqon", kernel, tiles.reshape(*points, inputs, -1))
@@ -73,5 +73,5 @@ def _tiled(x: Array, axis: int, count: int, results: int, size: int) -> Array:
 def _transformed(matrices: tuple[np.ndarray, ...], x: Array) -> Array:
     """Apply one matrix along the first axis and another along the second."""
     first, second = (matrix.astype(x.dtype) for matrix in matrices)
-    x = (first @ x.reshape(len(x), -1)).reshape(len(first), x.shape[1], -1)
+    x = jnp.matmul(first, x.reshape(len(x), -1)).reshape(len(first), x.shape[1], -1)
     return times_each(second, x)
