@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,45 +13,61 @@ import optax
 
 from benchmarks.timing import race, report
 from benchmarks.twin import Twin
+from benchmarks.twin_check import difference_from_twin
 from lenet_jax import devices
 from lenet_jax.architecture import summarize
 from lenet_jax.data.dataset import Dataset
+from lenet_jax.data.labels import DIGITS
 from lenet_jax.data.sources import load_splits
+from lenet_jax.modules.network import Network
 from lenet_jax.recipes import RECIPES, Recipe
-from lenet_jax.training.epoch import shuffled_batches, stack, train_epoch
+from lenet_jax.training.epoch import shuffled_batches, train_epoch
 from lenet_jax.training.step import init_state
 from tests.stock import Stock
 
 
-def ours(recipes: list[Recipe], data: Dataset) -> Callable[[], object]:
-    """An epoch of each recipe, together, shuffling included."""
-    mesh, epochs = devices.mesh(), itertools.count(1)
-    state = stack([init_state(recipe, 10, 10**6) for recipe in recipes], mesh)
-    placed, seeds = devices.place((data.images, data.labels), mesh), [r.seed for r in recipes]
+def random_data(count: int, shape: tuple[int, ...]) -> Dataset:
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(count, *shape), dtype=np.uint8)
+    return Dataset(images, rng.integers(10, size=count, dtype=np.int32), DIGITS)
+
+
+def ours(recipe: Recipe, data: Dataset, network: Network | None = None) -> Callable[[], object]:
+    """An epoch, shuffling included."""
+    state, epochs = init_state(recipe, 10, 10**6, network), itertools.count(1)
+    mesh = devices.mesh(single=not state.network.is_divisible)
+    state, placed = devices.place((state, (data.images, data.labels)), mesh)
 
     def epoch() -> None:
         nonlocal state
-        batches = shuffled_batches(seeds, next(epochs), len(data), recipes[0].batch_size)
-        *_, (state, _) = train_epoch(state, placed, batches, mesh)
+        batches = shuffled_batches(0, next(epochs), np.arange(len(data)), recipe.batch_size)
+        for chunk in train_epoch(state, placed, batches, mesh):
+            state, _ = chunk
 
     return epoch
 
 
-def textbook(recipe: Recipe, data: Dataset) -> Callable[[], object]:
+def textbook(recipe: Recipe, data: Dataset, model: nn.Module) -> Callable[[], object]:
     """Stock layers, and one jitted step per batch."""
-    model, optimizer = Stock(), optax.adamw(recipe.learning_rate, weight_decay=recipe.weight_decay)
+    optimizer = optax.adamw(recipe.learning_rate, weight_decay=recipe.weight_decay)
     images, labels = jnp.asarray(data.images) / 255, jnp.asarray(data.labels)
-    params = model.init(jax.random.key(0), images[:1])
-    state = params, optimizer.init(params)
+    stats = model.init(jax.random.key(0), images[:1])
+    params = stats.pop("params")
+    state = params, stats, optimizer.init(params)
 
     @jax.jit
     def step(state: tuple, images: jax.Array, labels: jax.Array, batch: jax.Array) -> tuple:
-        def loss(params: dict) -> jax.Array:
-            logits = model.apply(params, images[batch])
-            return optax.softmax_cross_entropy_with_integer_labels(logits, labels[batch]).mean()
+        params, stats, opt_state = state
+        options = {"rngs": jax.random.key(batch[0]), "mutable": list(stats), "train": True}
 
-        updates, opt_state = optimizer.update(jax.grad(loss)(state[0]), state[1], state[0])
-        return optax.apply_updates(state[0], updates), opt_state
+        def loss(params: dict) -> tuple:
+            logits, changed = model.apply(stats | {"params": params}, images[batch], **options)
+            losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels[batch])
+            return losses.mean(), changed
+
+        grads, stats = jax.grad(loss, has_aux=True)(params)
+        updates, opt_state = optimizer.update(grads, opt_state, params)
+        return optax.apply_updates(params, updates), stats, opt_state
 
     def epoch() -> None:
         nonlocal state
@@ -85,17 +102,17 @@ def main() -> None:
     args = parser.parse_args()
     devices.start()
     print(devices.describe(), "jax", jax.__version__)
+    mnist = load_splits(Recipe()).train
     for name, batch_size in itertools.product(args.recipes, args.batch_size):
-        recipe = replace(
-            RECIPES[name], data="mnist", batch_size=batch_size or RECIPES[name].batch_size
-        )
-        data = load_splits(recipe).train.take(np.arange(args.examples) % 60_000)
-        rivals = {"ours": ours([recipe], data), "floor": products_alone(recipe, len(data))}
+        recipe = replace(RECIPES[name], batch_size=batch_size or RECIPES[name].batch_size)
+        assert difference_from_twin(recipe) < 0.02, "the twin computes another function"
+        data = mnist.take(np.arange(args.examples) % 60_000).fitted(recipe.network.input_shape)
+        rivals = {"ours": ours(recipe, data), "floor": products_alone(recipe, len(data))}
         rivals["torch"] = Twin(recipe, data.images, data.labels, compiled=False).epoch
         if args.compile:
             rivals["torch.compile"] = Twin(recipe, data.images, data.labels, compiled=True).epoch
         if args.textbook and name == "lenet":
-            rivals["textbook"] = textbook(recipe, data)
+            rivals["textbook"] = textbook(recipe, data, Stock())
         times = {rival: t * 60_000 / len(data) for rival, t in race(rivals, args.rounds).items()}
         report(f"{name}, batch {recipe.batch_size}", times)
 

@@ -11,7 +11,8 @@ from benchmarks import twin
 from benchmarks.timing import race, report
 from lenet_jax import devices
 from lenet_jax.data.sources import load_splits
-from lenet_jax.evaluation import blocks_of, score_blocks
+from lenet_jax.devices.blocks import blocks_of
+from lenet_jax.evaluation import Classifier, score_blocks
 from lenet_jax.model import LeNet
 from lenet_jax.recipes import Recipe
 from lenet_jax.training.step import init_state
@@ -45,12 +46,13 @@ def main() -> None:
             pair = {"ours": ours[use], "stock": stock[use]}
             rivals = {n: functools.partial(wait_for, f, variables, images) for n, f in pair.items()}
             report(f"{use}, {batch}", race(rivals, 200 if batch < 1000 else 10), "stock", "ms")
+    classifier = Classifier(variables, state.network, recipe)
     model = twin.network(recipe.network)
     for count in (100, 10_000, 600_000):
         part = data.take(np.arange(count) % len(data))
-        blocks = list(blocks_of(part))
+        blocks = list(blocks_of((part.images, part.labels), state.network.cost))
         rivals = {
-            "ours": functools.partial(score_blocks, state.model, recipe, variables, blocks),
+            "ours": functools.partial(score_blocks, classifier, blocks),
             "torch": functools.partial(
                 twin.evaluate, model, *twin.resident(recipe, part.images, part.labels)
             ),

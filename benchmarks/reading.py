@@ -12,10 +12,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
+
 from benchmarks.timing import race, report
 from lenet_jax import devices
-from lenet_jax.cores import usable_cores
-from lenet_jax.pictures.decode import pictures_in
+from lenet_jax.pictures.listing import pictures_in
 from lenet_jax.reading import predict, read
 
 _LOOK_ALIKES = str.maketrans("OoDQIl|i/ZzSsGbBgqT", "0000111112255668997")
@@ -54,7 +55,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     rows = examples(parser.parse_args().folder)
     devices.start(cpu_devices=1)
-    pool = ThreadPoolExecutor(min(usable_cores(), 4))
+    pool = ThreadPoolExecutor(min(joblib.cpu_count(), 4))
     readers = {"ours": lambda rows: list(pool.map(ours, rows))}
     if importlib.util.find_spec("rapidocr"):
         recognise = rapid_ocr()

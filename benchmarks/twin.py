@@ -19,7 +19,7 @@ from torch.nn import functional
 
 import lenet_jax
 from lenet_jax.architecture import Architecture, Conv, summarize
-from lenet_jax.recipes import DISTORTIONS, RECIPES, Distortion, Recipe
+from lenet_jax.recipes import RECIPES, Distortion, Recipe
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")
@@ -38,7 +38,8 @@ def network(architecture: Architecture) -> nn.Module:
             modules += [nn.BatchNorm2d(layer.channels)] if layer.batch_norm else []
             # Pooling first is the same function with a quarter of the activations.
             is_max = layer.pooling == "max"
-            modules += [nn.MaxPool2d(2), *activation] if is_max else [*activation, nn.AvgPool2d(2)]
+            modules += [nn.MaxPool2d(2), *activation] if is_max else activation
+            modules += [nn.AvgPool2d(2)] if layer.pooling == "avg" else []
         else:
             modules += [nn.Flatten(), nn.Linear(math.prod(shape), layer.features), *activation]
             modules += [nn.Dropout(layer.dropout)] if layer.dropout else []
@@ -47,7 +48,8 @@ def network(architecture: Architecture) -> nn.Module:
 
 def resident(recipe: Recipe, images: np.ndarray, labels: np.ndarray) -> tuple[torch.Tensor, ...]:
     pixels = torch.tensor(images, device=DEVICE).permute(0, 3, 1, 2) / 255
-    return (pixels - recipe.mean) / recipe.std, torch.tensor(labels, device=DEVICE).long()
+    scaled = pixels if recipe.distortion else (pixels - recipe.mean) / recipe.std
+    return scaled, torch.tensor(labels, device=DEVICE).long()
 
 
 class Twin:
@@ -84,8 +86,8 @@ class Twin:
 
     def _loss(self, batch: torch.Tensor) -> torch.Tensor:
         images, labels = self.images[batch], self.labels[batch]
-        if limits := DISTORTIONS[self.recipe.distortions]:
-            images = _distort(limits, images)
+        if limits := self.recipe.distortion:
+            images = (_distort(limits, images) - self.recipe.mean) / self.recipe.std
         logits = self.model(images.contiguous(memory_format=torch.channels_last))
         if self.recipe.loss == "mse":
             return functional.mse_loss(logits, functional.one_hot(labels, 10).float())

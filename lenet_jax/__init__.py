@@ -1,3 +1,34 @@
-"""LeNet in JAX and Flax. Importing this package loads nothing else; see docs/research.md."""
+"""LeNet in JAX and Flax. Importing this package loads nothing else; see docs/library.md."""
 
-__version__ = "0.1.0"
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lenet_jax.kernels import accelerate
+    from lenet_jax.reading import read
+    from lenet_jax.recipes import Recipe
+    from lenet_jax.runs.trained import load_run
+    from lenet_jax.training.loop import train
+
+__version__ = "0.2.0"
+__all__ = ["Recipe", "accelerate", "load_run", "read", "train"]
+
+_MODULES = {
+    "Recipe": "recipes",
+    "accelerate": "kernels",
+    "load_run": "runs.trained",
+    "read": "reading",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("devices", "errors", "figures"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -5,11 +5,36 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from lenet_jax.errors import InputError
+
 Activation = str | Callable[[Any], Any] | None
 """The name of a function in `jax.nn`, any elementwise function, or None for no activation."""
 
 Pooling = Literal["max", "avg"]
 Init = Literal["glorot", "fan-in"]
+
+
+class Traits(NamedTuple):
+    """What is known about an activation."""
+
+    rising: bool
+    """Whether it never falls, and so commutes with max-pooling."""
+    onnx: str | None
+    """The ONNX operator that equals it."""
+
+
+ACTIVATIONS = {
+    "relu": Traits(True, "Relu"),
+    "tanh": Traits(True, "Tanh"),
+    "sigmoid": Traits(True, "Sigmoid"),
+    "elu": Traits(True, "Elu"),
+    "leaky_relu": Traits(True, "LeakyRelu"),
+    "softplus": Traits(True, "Softplus"),
+    "gelu": Traits(False, None),
+    "silu": Traits(False, None),
+}
+"""The functions of `jax.nn` that a flag may name and a run may record."""
+POOLINGS = ("max", "avg")
 
 
 @dataclass(frozen=True)
@@ -22,6 +47,10 @@ class Conv:
     activation: Activation = "relu"
     pooling: Pooling | None = "max"
     batch_norm: bool = False
+
+    def __post_init__(self) -> None:
+        if self.pooling not in (*POOLINGS, None):
+            raise InputError(f"pooling must be 'max', 'avg' or None, not {self.pooling!r}")
 
 
 @dataclass(frozen=True)
@@ -46,6 +75,13 @@ class Architecture:
     size: tuple[int, int] = (28, 28)
     kernel_init: Init = "glorot"
     bias_init: Literal["zeros", "fan-in"] = "zeros"
+    input_channels: int = 1
+    """1 for grey and 3 for colour."""
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """An image's height, width and channels."""
+        return (*self.size, self.input_channels)
 
     def layers(self, num_classes: int) -> dict[str, Conv | Dense]:
         """Each layer in order, under the name that its parameters have."""
@@ -69,8 +105,8 @@ class LayerSummary(NamedTuple):
 
 def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary]:
     """The input and each layer, with output shapes and parameter counts."""
-    shape: tuple[int, ...] = (*architecture.size, 1)
-    rows = [LayerSummary("input", "grey image", shape, 0, 0)]
+    shape: tuple[int, ...] = architecture.input_shape
+    rows = [LayerSummary("input", f"{'grey' if shape[2] == 1 else 'colour'} image", shape, 0, 0)]
     for name, layer in architecture.layers(num_classes).items():
         if isinstance(layer, Conv):
             height, width = (side + 2 * layer.pad - layer.kernel + 1 for side in shape[:2])
@@ -78,6 +114,9 @@ def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary
             others = layer.channels * (3 if layer.batch_norm else 1)
             uses, stride = height * width, 2 if layer.pooling else 1
             shape = (height // stride, width // stride, layer.channels)
+            if min(shape) < 1:
+                size = "x".join(map(str, architecture.size))
+                raise InputError(f"images of {size} are too small: {name} leaves nothing of them")
             parts = [
                 f"{layer.kernel}x{layer.kernel} conv",
                 layer.pad and f"pad {layer.pad}",
@@ -134,4 +173,16 @@ LENET32_WIDE = _lenet32(_NORMED, (1024, 0.3), (256, 0.2))
 FASHION_NET = Architecture(
     (Conv(16, 3, pad=1, batch_norm=True), Conv(48, 3, pad=1), Conv(64, 3, pad=1)),
     (Dense(104, dropout=0.2),),
+)
+CIFAR_LENET = Architecture(LENET.convs, LENET.hidden, (32, 32), "fan-in", "fan-in", 3)
+COLOUR_NET = Architecture(
+    (
+        Conv(32, 3, pad=1, batch_norm=True),
+        Conv(64, 3, pad=1, batch_norm=True),
+        Conv(128, 3, pad=1, batch_norm=True, pooling=None),
+        Conv(128, 3, pad=1, batch_norm=True),
+    ),
+    (Dense(128, dropout=0.2),),
+    (32, 32),
+    input_channels=3,
 )

@@ -8,13 +8,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 from lenet_jax import __version__
-from lenet_jax.architecture import Conv, Dense
+from lenet_jax.architecture import ACTIVATIONS, Conv, Dense
 from lenet_jax.errors import InputError
-from lenet_jax.layers import NORM_EPSILON
+from lenet_jax.layers.blocks import NORM_EPSILON
+from lenet_jax.pictures.levels import UNIT
 from lenet_jax.runs.trained import Trained
 
 _OPSET, _IR_VERSION = 17, 8
-_ACTIVATIONS: dict[Any, str] = {"relu": "Relu", "tanh": "Tanh", "sigmoid": "Sigmoid"}
 
 
 class _Chain:
@@ -34,13 +34,22 @@ class _Chain:
 
 
 def to_onnx(trained: Trained) -> onnx.ModelProto:
-    """A model from `images`, floats in [0, 1] of shape (batch, height, width, 1), to `logits`."""
+    """A model from `images`, of shape (batch, height, width, channels), to `logits`.
+
+    The images are floats in [0, 1], or in the range that the run recorded.
+    """
+    if trained.network.is_users:
+        raise InputError("only the recipes' networks have an ONNX form here, not your own module")
     recipe, chain = trained.recipe, _Chain("images")
+    black, white = trained.description.preparation.levels or UNIT
+    chain.add("Sub", black)
+    chain.add("Div", white - black)
+    chain.add("Clip", 0, 1)
     chain.add("Sub", recipe.mean)
     chain.add("Div", recipe.std)
     chain.add("Transpose", perm=[0, 3, 1, 2])
     for name, layer in recipe.network.layers(len(trained.classes)).items():
-        if getattr(layer, "span", 0) or layer.activation not in (None, *_ACTIVATIONS):
+        if getattr(layer, "span", 0):
             raise InputError(f"{name} of this network has no ONNX form here")
         params = trained.variables["params"][name]
         if isinstance(layer, Conv):
@@ -52,7 +61,7 @@ def to_onnx(trained: Trained) -> onnx.ModelProto:
             chain.add("Gemm", params["kernel"], params["bias"])
             _activation(chain, layer)
     chain.add("Identity", output="logits")
-    ends = (("images", (*recipe.network.size, 1)), ("logits", (len(trained.classes),)))
+    ends = (("images", recipe.network.input_shape), ("logits", (len(trained.classes),)))
     images, logits = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape])
         for name, shape in ends
@@ -67,6 +76,7 @@ def to_onnx(trained: Trained) -> onnx.ModelProto:
     about = {
         "classes": json.dumps(trained.classes),
         "preparation": trained.description.preparation.kind,
+        "range": json.dumps([black, white]),
     }
     helper.set_model_props(model, about)
     onnx.checker.check_model(model, full_check=True)
@@ -90,5 +100,8 @@ def _convolution(chain: _Chain, layer: Conv, params: Any, stats: Any) -> None:
 
 
 def _activation(chain: _Chain, layer: Conv | Dense) -> None:
-    if layer.activation:
-        chain.add(_ACTIVATIONS[layer.activation])
+    if layer.activation is None:
+        return
+    if not (operator := ACTIVATIONS[str(layer.activation)].onnx):
+        raise InputError(f"the activation {layer.activation} has no ONNX form here")
+    chain.add(operator)

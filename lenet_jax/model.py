@@ -10,12 +10,11 @@
 from functools import partial
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from lenet_jax import architecture as described
-from lenet_jax.architecture import Activation, Architecture, Conv, Pooling
-from lenet_jax.layers import ConvBlock, DenseBlock, Training
+from lenet_jax import architecture
+from lenet_jax.architecture import Activation, Architecture, Conv, Dense, Pooling
+from lenet_jax.layers.blocks import ConvBlock, DenseBlock, as_batch
 
 Images = Float[ArrayLike, "*batch height width channels"]
 Logits = Float[Array, "*batch classes"]
@@ -32,44 +31,44 @@ class LeNet(nn.Module):
 
     @nn.compact
     def __call__(self, images: Images) -> Logits:
-        layout = described.lenet(self.channels, self.features, self.activation, self.pooling)
-        return _forward(layout, self.num_classes, images, None)
+        x, batch_shape = as_batch(images)
+        # Convolve with 5x5 kernels, activate, and pool 2x2 windows:
+        #   28x28x1 -> 24x24x6 -> 12x12x6, and then -> 8x8x16 -> 4x4x16
+        for number, channels in enumerate(self.channels, 1):
+            conv = Conv(channels, kernel=5, activation=self.activation, pooling=self.pooling)
+            x = ConvBlock(conv, name=f"conv{number}")(x)
+        # Flatten, and go through fully connected layers: 256 -> 120 -> 84
+        for number, features in enumerate(self.features, 1):
+            x = DenseBlock(Dense(features, self.activation), name=f"dense{number}")(x)
+        # The last has no activation, and gives a score for each class: 84 -> 10
+        output = Dense(self.num_classes, activation=None)
+        logits = DenseBlock(output, name=f"dense{len(self.features) + 1}")(x)
+        return logits.reshape(*batch_shape, self.num_classes)
 
 
 class Net(nn.Module):
-    """Any `Architecture`. `train=True` turns on dropout and batch statistics."""
+    """The same for any list of layers. `train=True` turns on dropout and batch statistics."""
 
     architecture: Architecture
     num_classes: int = 10
 
     @nn.compact
-    def __call__(self, images: Images, train: bool | Training = False) -> Logits:
-        training = train if isinstance(train, Training) else Training() if train else None
-        return _forward(self.architecture, self.num_classes, images, training)
+    def __call__(self, images: Images, train: bool = False) -> Logits:
+        x, batch_shape = as_batch(images)
+        initializers = self.architecture.kernel_init, self.architecture.bias_init
+        for name, layer in self.architecture.layers(self.num_classes).items():
+            if isinstance(layer, Conv):
+                x = ConvBlock(layer, *initializers, name=name)(x, train)
+            else:
+                x = DenseBlock(layer, *initializers, name=name)(x, train)
+        return x.reshape(*batch_shape, *x.shape[1:])
 
 
-LeNet5 = partial(Net, described.LENET5)
-ConvNet = partial(Net, described.CONVNET)
-MLP = partial(Net, described.PERCEPTRON)
-LeNet32 = partial(Net, described.LENET32)
-LeNet32BN = partial(Net, described.LENET32_BN)
-LeNet32Wide = partial(Net, described.LENET32_WIDE)
-FashionNet = partial(Net, described.FASHION_NET)
-
-
-def _forward(
-    architecture: Architecture, num_classes: int, images: Images, training: Training | None
-) -> Logits:
-    x = jnp.asarray(images)
-    if not jnp.issubdtype(x.dtype, jnp.floating):
-        raise TypeError(f"pixels must be floats, not {x.dtype}: divide 8-bit images by 255")
-    if x.ndim < 3 or x.shape[-1] > min(x.shape[-3:-1]) // 2:
-        raise ValueError(f"images must be (..., height, width, channels), not {x.shape}")
-    batch = x.shape[:-3]
-    x = x if x.ndim == 4 else x.reshape(-1, *x.shape[-3:])
-    for name, layer in architecture.layers(num_classes).items():
-        if isinstance(layer, Conv):
-            x = ConvBlock(layer, architecture, name=name)(x, training)
-        else:
-            x = DenseBlock(layer, architecture, name=name)(x, training)
-    return x.reshape(*batch, *x.shape[1:])
+LeNet5 = partial(Net, architecture.LENET5)
+ConvNet = partial(Net, architecture.CONVNET)
+MLP = partial(Net, architecture.PERCEPTRON)
+LeNet32 = partial(Net, architecture.LENET32)
+LeNet32BN = partial(Net, architecture.LENET32_BN)
+LeNet32Wide = partial(Net, architecture.LENET32_WIDE)
+FashionNet = partial(Net, architecture.FASHION_NET)
+ColourNet = partial(Net, architecture.COLOUR_NET)

@@ -6,7 +6,7 @@ from typing import Any
 
 from lenet_jax import architecture
 from lenet_jax.architecture import Architecture
-from lenet_jax.errors import InputError
+from lenet_jax.errors import InputError, argument
 
 # Each optimiser's usual settings, which it gets when it replaces a recipe's own.
 OPTIMIZERS: dict[str, dict[str, float]] = {
@@ -38,13 +38,14 @@ DISTORTIONS = {
     "none": None,
     "handwriting": Distortion(degrees=8, shear=0.1, scale=0.09, shift=1, power=1.6, warp=0.56),
     "objects": Distortion(scale=0.04, shift=1, mirror=True),
+    "photos": Distortion(degrees=5, scale=0.1, shift=2.5, power=1.3, mirror=True),
 }
 
 
 def _setting(
     default: Any, about: str, low: float = -math.inf, high: float = math.inf, choices: Any = None
 ) -> Any:
-    """A `str`, `int` or `float` field that is also a flag. Numbers must lie in [low, high)."""
+    """A field that is also a flag and an argument of `train`. Numbers must lie in [low, high)."""
     metadata = {"about": about, "low": low, "high": high, "choices": choices}
     return field(default=default, metadata=metadata)
 
@@ -55,9 +56,13 @@ class Recipe:
 
     name: str = "lenet"
     network: Architecture = architecture.LENET
-    data: str = _setting("mnist", "a dataset's name, a folder, a CSV or an .npz file")
+    data: str = _setting("mnist", "a dataset's name, a folder or a file")
     test_data: str = _setting("", "a separate test set")
+    validation_data: str = _setting("", "a separate validation set")
     validation: float = _setting(0.0, "share of the training set to hold out", 0, 1)
+    label_column: str = _setting("", "the column of a table that holds the labels")
+    size: tuple[int, ...] = _setting((), "height and width to resize the images to", 4, 513)
+    grey: bool = _setting(False, "drop the images' colour")
     epochs: int = _setting(30, "passes over the training set", 1, 100_001)
     batch_size: int = _setting(128, "examples per step, over all devices", 1, 65_537)
     optimizer: str = _setting("adamw", "brings its own rate and decay", choices=OPTIMIZERS)
@@ -68,9 +73,11 @@ class Recipe:
     warmup_steps: int = _setting(0, "steps over which the rate rises from zero", 0, 2**31)
     loss: str = _setting("cross-entropy", "what is minimised", choices=("cross-entropy", "mse"))
     label_smoothing: float = _setting(0.0, "share of the target spread over all classes", 0, 1)
+    balance: bool = _setting(False, "weight the loss so that every class counts alike")
     mean: float = _setting(0.0, "subtracted from pixels in [0, 1]", -1e6, 1e6)
     std: float = _setting(1.0, "then they are divided by this", 1e-6, 1e6)
     distortions: str = _setting("none", "random changes to training images", choices=DISTORTIONS)
+    mirror: bool = _setting(True, "let the distortions that can mirror images do so")
     seed: int = _setting(0, "for weights, shuffling, dropout and distortions", 0, 2**32)
     log_every: int = _setting(2, "epochs between evaluations", 1)
     save_every: int = _setting(5, "epochs between checkpoints", 1)
@@ -79,15 +86,24 @@ class Recipe:
         for name, setting in SETTINGS.items():
             value, rules, kind = getattr(self, name), setting.metadata, type(setting.default)
             if not isinstance(value, (int, float) if kind is float else kind):
-                raise InputError(f"{flag(name)} must be {kind.__name__}, not {value!r}")
+                raise InputError(f"{argument(name)} must be {kind.__name__}, not {value!r}")
             if rules["choices"] and value not in rules["choices"]:
-                raise InputError(f"{flag(name)} must be one of {', '.join(rules['choices'])}")
-            if kind is not str and not rules["low"] <= value < rules["high"]:
-                limit = f" and below {rules['high']}" if rules["high"] < 1e30 else ""
-                raise InputError(
-                    f"{flag(name)} must be a finite number of at least {rules['low']}{limit}, "
-                    f"not {value}"
-                )
+                raise InputError(f"{argument(name)} must be one of {', '.join(rules['choices'])}")
+            if kind is tuple and (len(value) not in (0, 2) or {*map(type, value)} - {int}):
+                raise InputError(f"{argument(name)} must be a height and a width, not {value!r}")
+            for number in value if kind is tuple else [] if kind is str else [value]:
+                if not rules["low"] <= number < rules["high"]:
+                    limit = f" and below {rules['high']}" if rules["high"] < 1e30 else ""
+                    raise InputError(
+                        f"{argument(name)} must be a finite number of at least "
+                        f"{rules['low']}{limit}, not {number}"
+                    )
+
+    @property
+    def distortion(self) -> Distortion | None:
+        """The limits of the random changes to training images, if there are any."""
+        limits = DISTORTIONS[self.distortions]
+        return limits and replace(limits, mirror=limits.mirror and self.mirror)
 
     def total_steps(self, examples: int) -> int:
         """The length of a run on so many examples, counting each epoch's short last batch."""
@@ -95,12 +111,8 @@ class Recipe:
 
 
 SETTINGS = {setting.name: setting for setting in fields(Recipe) if setting.metadata}
-
-
-def flag(setting: str) -> str:
-    """The command-line name of a setting."""
-    return "--" + setting.replace("_", "-")
-
+SOURCES = ("data", "test_data", "validation_data")
+"""The settings that say where examples are."""
 
 _ADAM = replace(Recipe(optimizer="adam"), **OPTIMIZERS["adam"])
 _SGD = replace(Recipe(optimizer="sgd"), **OPTIMIZERS["sgd"])
@@ -148,5 +160,29 @@ RECIPES = {
         replace(_LENET32, name="lenet32", network=architecture.LENET32),
         replace(_LENET32, name="lenet32-bn", network=architecture.LENET32_BN),
         replace(_LENET32, name="lenet32-wide", network=architecture.LENET32_WIDE),
+        replace(
+            _SGD,
+            name="cifar",
+            network=architecture.CIFAR_LENET,
+            data="cifar10",
+            mean=0.5,
+            std=0.5,
+            learning_rate=1e-3,
+            batch_size=4,
+            epochs=2,
+        ),
+        replace(
+            _COSINE,
+            name="best-colour",
+            network=architecture.COLOUR_NET,
+            data="cifar10",
+            mean=0.5,
+            std=0.25,
+            learning_rate=4e-3,
+            distortions="photos",
+            batch_size=64,
+            epochs=18,
+            log_every=10,
+        ),
     )
 }

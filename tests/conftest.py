@@ -22,6 +22,7 @@ from lenet_jax.recipes import RECIPES, Recipe
 from lenet_jax.training.loop import train
 
 devices.start(cpu_devices=4)
+jax.devices()  # so that nothing a test starts can change their number
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,13 +46,18 @@ def small(mnist, tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick(tmp_path_factory):
     """A run of the `quick` recipe on all of MNIST."""
-    return train(RECIPES["quick"], tmp_path_factory.mktemp("quick"))
+    return train(RECIPES["quick"], tmp_path_factory.mktemp("quick"), verbose=False)
 
 
 @pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    """Run a command in this process, in a temporary folder, and expect a status."""
+def here(monkeypatch, tmp_path):
+    """Work in a temporary folder."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, here):
+    """Run a command in this process, in a temporary folder, and expect a status."""
     monkeypatch.setattr(devices, "start", lambda *args, **kwargs: None)
 
     def run(*words, status=0):

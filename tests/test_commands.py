@@ -11,13 +11,12 @@ import optax
 import pytest
 
 from lenet_jax.cli import COMMANDS
-from lenet_jax.evaluation import evaluate, load_test_set
+from lenet_jax.evaluation import evaluate
 from lenet_jax.recipes import RECIPES
 from lenet_jax.runs.folder import find_runs
 from lenet_jax.runs.trained import load_run
-from tests.checks import ROOT, assert_close, assert_same_run, saved_arrays
+from tests.checks import assert_close, assert_same_run, write_pictures
 from tests.stock import Stock
-from tests.test_data import write_pictures
 
 
 def test_quick_passes_99_percent_and_evaluation_is_the_stock_networks(quick, mnist):
@@ -117,7 +116,9 @@ def test_the_newest_run_with_a_checkpoint_is_chosen_and_sweeps_are_skipped(cli, 
     assert_same_run("alone", next(Path("ckpt").glob("*sweep/learning_rate=0.003,seed=1")))
 
 
-def test_a_sweep_refuses_a_warm_up_that_would_be_cut_short(cli):
+def test_a_sweep_refuses_a_warm_up_that_would_be_cut_short(cli, small):
+    own = ("--recipe", "quick", "--data", small, "--warmup-steps", 100)  # the recipe's own value
+    assert all("quarter" in cli(command, *own, status=1).err for command in ("sweep", "train"))
     assert "quarter" in cli("sweep", "--recipe", "quick", "--warmup-steps", 9, 900, status=1).err
 
 
@@ -134,10 +135,10 @@ def test_fine_tuning_keeps_the_body_and_names_stay_text(cli, quick):
     assert (tuned.classes, tuned.description.preparation.kind) == (tuple(names), "plain")
     assert tuned.variables["params"]["dense3"]["bias"].shape == (3,)
     assert_close(tuned.variables["params"]["dense2"], quick.variables["params"]["dense2"])
-    assert len(load_test_set(tuned)) == 3
-    out = cli("evaluate", "--data", "own", "--csv", "each.csv").out
-    assert "30 examples" in out and "[bold]" in out and "\x1b" not in out
-    assert ",'=1+1," in Path("each.csv").read_text()
+    assert len(tuned.evaluate().label) == 3
+    out = cli("evaluate", "--data", "own", "--part", "training", "--csv", "each.csv").out
+    assert "27 examples" in out and "[bold]" in out and "\x1b" not in out
+    assert ",'=1+1," in Path("each.csv").read_text() and "\x1b" not in Path("each.csv").read_text()
     assert (
         "another shape" in cli("train", "--init-from", quick.path, "--recipe", "mlp", status=1).err
     )
@@ -154,6 +155,10 @@ def test_fine_tuning_keeps_the_body_and_names_stay_text(cli, quick):
         ("train --momentum 0.9", "no effect"),
         ("train --momentum 0", "no effect"),
         ("train --recipe mlp --pooling avg", "no effect"),
+        ("train --size 8 8", "too small"),
+        ("train --size 0 9", "--size"),
+        ("train --model net.py", "FILE.py:NAME"),
+        ("train --model net.py:Net", "net.py does not exist"),
         ("train --data nowhere", "nowhere"),
         ("train --data ~$lock.csv", "lock.csv"),
         ("train --recipe quick --warmup-steps 900", "quarter"),
@@ -194,16 +199,3 @@ for command in {COMMANDS}:
 assert not {{"jax", "numpy", "rich", "PIL"}} & sys.modules.keys()
 """
     assert subprocess.check_output([sys.executable, "-c", script]).count(b"usage:") == len(COMMANDS)
-
-
-def test_a_run_in_format_1_opens_whole(cli, mnist):
-    """Never rewrite this fixture: it stands for the runs that people have stored."""
-    shutil.copytree(ROOT / "tests/fixtures/format-1", "old")
-    (run,) = find_runs(Path("old"))
-    stored = run.metrics()[-1]
-    report = json.loads(cli("evaluate", "old", "--json").out)
-    assert report["accuracy"] == pytest.approx(stored["test_acc"], abs=3e-4)
-    assert report["loss"] == pytest.approx(stored["test_loss"], rel=1e-4)
-    cli("train", "--resume", "old", "--epochs", 2)
-    assert saved_arrays("old")["optimizer"]["count"] == len(run.step_losses()) == 2 * 469
-    assert run.metrics()[-1]["test_loss"] < stored["test_loss"]

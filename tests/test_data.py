@@ -1,4 +1,3 @@
-import contextlib
 import gzip
 import hashlib
 import io
@@ -11,14 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from lenet_jax.data.dataset import number_labels
 from lenet_jax.data.idx import read_idx
-from lenet_jax.data.sources import load_splits, load_test
+from lenet_jax.data.labels import of_cells
+from lenet_jax.data.opening import open_source
+from lenet_jax.data.parts import Options
+from lenet_jax.data.preparing import prepared
+from lenet_jax.data.sources import Inheritance, labelled_as, load_splits
 from lenet_jax.data.tfds import CLASSES
 from lenet_jax.errors import InputError
+from lenet_jax.output.terminal import no_progress
 from lenet_jax.pictures.prepare import Preparation
 from lenet_jax.recipes import Recipe
-from tests.checks import ROOT
+from tests.checks import ROOT, write_pictures
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 28, 28), np.uint8)
 LABELS = np.array([2, 10, 2, 10, 1, 1], np.uint8)
@@ -29,20 +32,14 @@ def idx(array):
     return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
 
 
-def load(source, classes=CLASS_NAMES):
-    return load_test(str(source), Preparation(), classes)
+def load(source, classes=CLASS_NAMES, label_column=""):
+    part = open_source(str(source), Options(label_column=label_column)).part_for("test")
+    return labelled_as(prepared(part.read(), Preparation(), no_progress), classes)
 
 
 def assert_is_the_sample(dataset):
     np.testing.assert_array_equal(dataset.images[..., 0], IMAGES)
     assert [dataset.classes[label] for label in dataset.labels] == list(map(str, LABELS))
-
-
-def write_pictures(root, classes, each=4):
-    for number, name in enumerate(classes):
-        (root / name).mkdir(parents=True)
-        for i in range(each):
-            Image.new("L", (30 + i % 7, 50), 40 * number).save(root / name / f"{i}.PNG")
 
 
 @pytest.mark.parametrize(
@@ -80,11 +77,15 @@ def test_idx_folders(tmp_path, name):
 @given(st.booleans(), st.integers(0, 40), st.binary(max_size=4), st.integers(0, 4))
 def test_a_damaged_idx_file_is_read_whole_or_refused(packed, place, junk, dropped):
     good = (gzip.compress if packed else bytes)(idx(IMAGES[:2, :3, :3]))
-    with contextlib.suppress(InputError):
-        array = read_idx(io.BytesIO(good[:place] + junk + good[place + dropped :]), "file")
-        assert packed or array.nbytes + 4 + 4 * array.ndim == len(
-            good[:place] + junk + good[place + dropped :]
-        )
+    damaged = good[:place] + junk + good[place + dropped :]
+    np.testing.assert_array_equal(read_idx(io.BytesIO(good), "file"), IMAGES[:2, :3, :3])
+    try:
+        array = read_idx(io.BytesIO(damaged), "file")
+    except InputError:
+        only_pixels_changed = not packed and place >= 16 and len(damaged) == len(good)
+        assert damaged != good and not only_pixels_changed
+    else:
+        assert packed or array.nbytes + 4 + 4 * array.ndim == len(damaged)
         assert not packed or (array == IMAGES[:2, :3, :3]).all()
 
 
@@ -116,7 +117,8 @@ def test_npz_in_any_layout_and_scale(tmp_path, images):
     "images, message",
     [
         (np.array([{}] * 6), "pickled"),
-        (IMAGES - 9.0, "must lie in"),
+        (IMAGES - 90.0, "must lie in"),
+        (IMAGES.astype(int) - 9, "must lie in"),
         (IMAGES * np.nan, "must lie in"),
         (IMAGES[:5], "shape"),
     ],
@@ -134,7 +136,7 @@ def test_folders_match_classes_by_name_and_ignore_strays(tmp_path):
         (tmp_path / "train" / stray).write_text("junk")
     splits = load_splits(Recipe(data=str(tmp_path)))
     assert splits.train.classes == splits.test.classes == ("ant", "zebra", "猫 [1]")
-    assert splits.train.images[::4, 0, 0, 0].tolist() == [0, 80, 40]
+    assert (splits.train.images[::4, 0, 0, 0] // 40).tolist() == [0, 2, 1]
     assert splits.test.labels.tolist() == [1] * 4
     assert splits.preparation.kind == "plain"
     write_pictures(tmp_path / "Val", ["bee"])
@@ -159,8 +161,9 @@ def test_the_training_set_decides_how_test_pictures_are_prepared(small, mnist, t
     splits = load_splits(Recipe(data=small, test_data=str(tmp_path)))
     assert np.abs(splits.test.images[0] - mnist.test.images[0].astype(int)).mean() < 3
     np.savez(tmp_path / "other.npz", x=IMAGES, y=LABELS % 2)
-    tuned = load_splits(Recipe(data=str(tmp_path / "other.npz")), inherited=splits.preparation)
-    assert tuned.preparation.kind == "plain"
+    parent = Inheritance(splits.preparation)
+    tuned = load_splits(Recipe(data=str(tmp_path / "other.npz")), parent=parent)
+    assert tuned.preparation == splits.preparation
 
 
 def test_nothing_is_left_out_silently(tmp_path):
@@ -199,9 +202,9 @@ def tables(tmp_path_factory):
     kind=st.sampled_from(["list", "pixels"]),
     separator=st.sampled_from([",", ";", "\t", "|", ", "]),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     header=st.sampled_from(["none", "plain", "upper", "reversed", "indexed"]),
-    title=st.sampled_from(["", "My digits, 2026", "sep=;", "Labels"]),
+    title=st.sampled_from(["", "My digits, 2026", "Numéros", "sep=;", "Labels"]),
     quoted=st.booleans(),
     gaps=st.booleans(),
 )
@@ -230,14 +233,15 @@ def test_labels_in_an_unheaded_last_column_are_not_taken_for_pixels(mnist, tmp_p
     pixels = np.maximum(data.images.reshape(300, -1), noise)
     np.savetxt(tmp_path / "first.csv", np.column_stack([data.labels, pixels]), "%d", ",")
     np.savetxt(tmp_path / "last.csv", np.column_stack([pixels, data.labels]), "%d", ",")
-    first = load_test(str(tmp_path / "first.csv"), Preparation(), data.classes)
+    first = load(tmp_path / "first.csv", data.classes)
     assert first.labels.tolist() == data.labels.tolist()
     with pytest.raises(InputError, match="last column"):
         load(tmp_path / "last.csv")
+    assert load(tmp_path / "last.csv", data.classes, "last").labels.tolist() == data.labels.tolist()
 
 
 def test_full_width_digits_name_the_same_class():
-    numbers, classes = number_labels(["7", "\N{FULLWIDTH DIGIT SEVEN}", "10"], "")
+    numbers, classes, _ = of_cells(["7", "\N{FULLWIDTH DIGIT SEVEN}", "10"], "")
     assert (numbers.tolist(), classes) == ([0, 0, 1], ("7", "10"))
 
 
@@ -258,7 +262,7 @@ def test_fractional_pixels_with_decimal_commas(tmp_path):
         ("list", 5, lambda row: [row[0], "seven"], "line 5: unknown label 'seven'"),
         ("pixels", 2, lambda row: row[:-1], "line 2: expected a label and 784"),
         ("pixels", 3, lambda row: [*row[:-1], "x"], "line 3: 'x' is no number"),
-        ("pixels", 3, lambda row: [*row[:-1], "256"], "line 3: pixels must lie"),
+        ("pixels", 3, lambda row: [*row[:-1], "256"], "line 3: whole-number pixels must lie"),
         ("pixels", 4, lambda row: ["#N/A", *row[1:]], "line 4: the label is missing"),
         ("pixels", 6, lambda row: ["8", *row[1:]], "line 6: unknown label '8'"),
     ],
@@ -276,6 +280,10 @@ def test_a_bad_row_is_reported_with_its_line(tables, kind, line, change, message
 def test_a_damaged_table_loses_no_row_unnoticed(tables, kind, share, junk, dropped):
     good = "\n".join(map(",".join, tables[1][kind])).encode()
     place = int(share * len(good))
-    (tables[0] / "t.csv").write_bytes(good[:place] + junk + good[place + dropped :])
-    with contextlib.suppress(InputError):
+    (tables[0] / "t.csv").write_bytes(good)
+    assert_is_the_sample(load(tables[0] / "t.csv"))
+    (tables[0] / "t.csv").write_bytes(damaged := good[:place] + junk + good[place + dropped :])
+    try:
         assert len(load(tables[0] / "t.csv")) == len(LABELS)
+    except InputError as error:
+        assert damaged != good and "t.csv" in str(error)

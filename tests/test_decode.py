@@ -6,8 +6,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from lenet_jax.errors import InputError
-from lenet_jax.pictures.decode import decode
-from lenet_jax.pictures.pixels import resize
+from lenet_jax.pictures.decode import decode, decode_pixels
+from lenet_jax.pictures.pixels import fitted
+from tests.checks import ROOT
 
 RAMP = np.add.outer(np.arange(32) * 5, np.arange(48) * 2).astype(np.uint8)
 
@@ -34,7 +35,6 @@ def png(path, width, height, depth, colour, rows, extra=()):
         ("bmp", "RGB"),
         ("tiff", "F"),
         ("webp", "RGB"),
-        ("heic", "RGB"),
     ],
 )
 def test_every_format_gives_the_same_greys(tmp_path, suffix, mode):
@@ -42,6 +42,30 @@ def test_every_format_gives_the_same_greys(tmp_path, suffix, mode):
         tmp_path / f"a.{suffix}", **{} if suffix == "tiff" else {"quality": 95}
     )
     np.testing.assert_allclose(decode(tmp_path / f"a.{suffix}").grey, RAMP, atol=5)
+
+
+def test_heic():
+    np.testing.assert_allclose(decode(ROOT / "tests/fixtures/ramp.heic").grey, RAMP, atol=5)
+
+
+@pytest.mark.parametrize("pixels", [RAMP, RAMP * np.uint16(257)], ids=["8", "16"])
+def test_a_tiff_in_which_zero_is_white(tmp_path, pixels):
+    Image.fromarray(pixels).save(path := tmp_path / "a.tif")
+    black_is_zero = struct.pack("<HHIH", ExifTags.Base.PhotometricInterpretation, 3, 1, 1)
+    path.write_bytes(path.read_bytes().replace(black_is_zero, black_is_zero[:-2] + bytes(2)))
+    np.testing.assert_array_equal(decode(path).grey, 255 - RAMP)
+
+
+def test_a_tiff_in_lab(tmp_path):
+    Image.fromarray(RAMP).convert("RGB").convert("LAB").save(tmp_path / "a.tif")
+    np.testing.assert_allclose(decode(tmp_path / "a.tif").grey, RAMP, atol=3)
+
+
+def test_colour_is_kept_and_transparency_gets_a_background():
+    picture = np.zeros((9, 9, 4), np.uint8)
+    picture[4, 2:7] = (200, 0, 0, 255)
+    pixels = decode_pixels(picture, colour=True)
+    assert (pixels[4, 4].tolist(), pixels[0, 0].tolist()) == ([200, 0, 0], [255] * 3)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tiff"])
@@ -96,7 +120,10 @@ def test_huge_and_damaged_pictures_are_refused(tmp_path, side, message):
 
 
 @pytest.mark.parametrize("size", [(28, 28), (64, 20)])
-def test_resizing_many_at_once_is_pillows_resize(size):
-    images = np.stack([RAMP, 255 - RAMP])
-    expected = [Image.fromarray(i).resize(size[::-1], Image.Resampling.BILINEAR) for i in images]
-    np.testing.assert_array_equal(resize(images, size), expected)
+@pytest.mark.parametrize("stored, wanted", [("L", "L"), ("RGB", "RGB"), ("RGB", "L"), ("L", "RGB")])
+def test_resizing_many_at_once_is_pillows_resize(size, stored, wanted):
+    colours = np.dstack([RAMP, 255 - RAMP, RAMP // 2])
+    pictures = [Image.fromarray(pixels).convert(stored) for pixels in (colours, 255 - colours)]
+    expected = [p.convert(wanted).resize(size[::-1], Image.Resampling.BILINEAR) for p in pictures]
+    actual = fitted(np.stack(list(map(np.atleast_3d, pictures))), (*size, len(wanted)))
+    np.testing.assert_array_equal(actual, list(map(np.atleast_3d, expected)))

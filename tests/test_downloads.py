@@ -2,6 +2,8 @@ import gzip
 import hashlib
 import http.server
 import io
+import sys
+import tarfile
 import threading
 import time
 import zipfile
@@ -9,11 +11,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from lenet_jax.data import download, tfds
 from lenet_jax.data.sources import load_splits
 from lenet_jax.errors import InputError
-from lenet_jax.recipes import Recipe
+from lenet_jax.recipes import RECIPES, Recipe
 from tests.test_data import IMAGES, idx
 
 LABELS = np.array([1, 2, 3, 1, 2, 3], np.uint8)
@@ -71,6 +74,7 @@ def test_checksums_come_from_tensorflow_datasets():
 def test_a_download_is_cached_and_fetched_again_if_damaged(server, tmp_path):
     for _ in range(2):
         splits = load_splits(Recipe(data="fashion_mnist"))
+    assert "6 of the 6 test examples" in splits.remarks[0] and "scored whole" in splits.remarks[0]
     assert server.requests == 4
     assert splits.train.classes[splits.train.labels[0]] == "Trouser"
     np.testing.assert_array_equal(splits.test.images[..., 0], IMAGES)
@@ -98,15 +102,27 @@ def test_emnist_is_upright_and_its_letters_count_from_one(server):
     assert [train.classes[label] for label in train.labels] == list("ABCABC")
 
 
-def test_any_prepared_dataset(tmp_path, monkeypatch):
-    from PIL import Image
+def test_cifar10_comes_from_its_binary_archive(server):
+    colours = np.stack([IMAGES[:, :1, :1] + np.full((32, 32), i, np.uint8) for i in range(3)], 1)
+    colours[:, :, 0, 1] = 0
+    records = np.column_stack([LABELS, colours.reshape(6, -1)])
+    batches = {"data_batch_2": records[2:4], "test_batch": records[4:], "data_batch_1": records[:2]}
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name, batch in batches.items():
+            member = tarfile.TarInfo(f"cifar-10-batches-bin/{name}.bin")
+            member.size = batch.size
+            archive.addfile(member, io.BytesIO(batch.tobytes()))
+    server.files = {"cifar-10-binary.tar.gz": packed.getvalue()}
+    splits = load_splits(RECIPES["cifar"])
+    np.testing.assert_array_equal(splits.train.images, colours[:4].transpose(0, 2, 3, 1))
+    assert [splits.test.classes[label] for label in splits.test.labels] == ["bird", "cat"]
 
+
+def prepare(folder, dataset, file_format="array_record"):
     library = tfds._tfds()
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    with pytest.raises(InputError, match="not a prepared dataset"):
-        load_splits(Recipe(data="tfds:shades"))
 
-    class Shades(library.core.GeneratorBasedBuilder):
+    class Shades(library.core.GeneratorBasedBuilder, skip_registration=True):
+        name = dataset
         VERSION = library.core.Version("1.0.0")
 
         def _info(self):
@@ -124,12 +140,29 @@ def test_any_prepared_dataset(tmp_path, monkeypatch):
 
         def _generate_examples(self):
             for i in range(6):
-                yield i, {"image": Image.new("RGB", (9, 40), (200 * (i % 2),) * 3), "label": i % 2}
+                yield i, {"image": Image.new("RGB", (9, 40), (200 * (i % 2), i, 0)), "label": i % 2}
 
     config = library.download.DownloadConfig(try_download_gcs=False)
-    Shades(data_dir=tmp_path, file_format="array_record").download_and_prepare(
-        download_config=config
-    )
+    Shades(data_dir=folder, file_format=file_format).download_and_prepare(download_config=config)
+
+
+@pytest.mark.parametrize("file_format", ["array_record", "parquet"])
+def test_any_prepared_dataset(tmp_path, monkeypatch, file_format):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    with pytest.raises(InputError, match="not a prepared dataset"):
+        load_splits(Recipe(data="tfds:shades"))
+    prepare(tmp_path, "shades", file_format)
     test = load_splits(Recipe(data="tfds:shades")).test
     assert test.classes == ("dark", "light")
     assert test.images[:, 5, 5, 0].tolist() == (200 * test.labels).tolist()
+
+
+def test_a_prepared_copy_comes_before_a_download_if_it_can_be_read(server, tmp_path, monkeypatch):
+    prepare(tmp_path, "kmnist")
+    assert load_splits(Recipe(data="kmnist")).train.counts[:2].tolist() == [3, 3]
+    assert server.requests == 0
+    prepare(tmp_path, "shades")
+    monkeypatch.setitem(sys.modules, "array_record", None)
+    with pytest.raises(InputError, match="needs the package array_record"):
+        load_splits(Recipe(data="tfds:shades"))
+    np.testing.assert_array_equal(load_splits(Recipe(data="kmnist")).train.images[..., 0], IMAGES)

@@ -22,6 +22,18 @@ from tests.checks import ROOT, assert_close, assert_same_run, saved_arrays
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 EPOCHS = 40
+SLOW_MODULE = """
+import time
+import flax.linen as nn
+
+class Slow(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        if len(x) > 8:
+            print("busy", flush=True)
+            time.sleep(60)
+        return nn.Dense(10)(x.reshape(len(x), -1))
+"""
 
 
 @pytest.fixture
@@ -94,6 +106,16 @@ def test_a_signal_saves_the_last_epoch_and_says_how_to_resume(
     assert f"--resume {run.path}" in out and 2 <= run.saved_epochs()[0] < EPOCHS
     finish(start("--resume", run.path))
     assert_as_if_unbroken(tmp_path, unbroken)
+
+
+def test_a_second_signal_ends_the_command_at_once(start, small, tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_MODULE)
+    process = start("--data", small, "--model", f"{tmp_path}/slow.py:Slow", "--ckpt-dir", tmp_path)
+    wait_for(process, "busy")
+    for _ in range(2):
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.5)
+    assert "Stopped" not in finish(process, -signal.SIGINT)
 
 
 @pytest.mark.parametrize("library", ["numpy", "jaxlib", "flax"])
@@ -181,7 +203,7 @@ def test_loading_writes_nothing_so_a_read_only_run_will_do(unbroken):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ('"format": 1', '"format": 2', "newer"),
+        ('"format": 2', '"format": 3', "newer"),
         ('"relu"', '"__loader__"', "activations"),
         ('"seed"', '"clip": 1, "seed"', "another version"),
     ],
@@ -201,7 +223,7 @@ def test_an_intact_but_strange_checkpoint_is_refused_and_left_alone(
 
 def test_a_run_from_a_later_release_is_refused(cli, unbroken):
     path = Path(shutil.copytree(unbroken.path, "ckpt/later"), "run.json")
-    path.write_text('{"format": 2}')
+    path.write_text('{"format": 3}')
     for words in (["evaluate"], ["train", "--resume"]):
         assert "upgrade" in cli(*words, status=1).err
 
@@ -247,6 +269,8 @@ def test_two_hosts_equal_one_and_resume_on_one(start, small, tmp_path):
     finish(start(*job, "--ckpt-dir", tmp_path / "one", JAX_NUM_CPU_DEVICES="1"))
     (one,), (two,) = find_runs(tmp_path / "one"), find_runs(tmp_path / "two")
     after_ten_steps = [saved_arrays(run.checkpoint(1))["params"] for run in (one, two)]
+    for params in after_ten_steps:  # batch norm cancels these, so they hold only rounding errors
+        assert all(abs(params[name].pop("bias")).max() < 1e-6 for name in ("conv1", "conv2"))
     assert_close(*after_ten_steps, 1e-3)
     assert two.metrics()[-1]["test_acc"] == pytest.approx(one.metrics()[-1]["test_acc"], abs=0.02)
     finish(start("--resume", two.path, "--epochs", 9))

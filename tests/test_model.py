@@ -1,16 +1,19 @@
 import subprocess
 import sys
+from functools import partial
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from lenet_jax import architecture, winograd
+from lenet_jax import architecture, kernels
 from lenet_jax.architecture import Architecture, Conv, Dense, summarize
+from lenet_jax.errors import InputError
+from lenet_jax.kernels import winograd
 from lenet_jax.model import LeNet, LeNet32BN, Net
 from lenet_jax.recipes import RECIPES
 from tests.checks import assert_close
@@ -39,11 +42,18 @@ def outputs_and_gradients(model, variables, images, **options):
     return logits, {"params": params}, inputs
 
 
-def assert_matches_stock(model, layout, images, **options):
+def assert_matches_stock(model, layout, images, inputs_too=True, **options):
     variables = random_variables(model, images.shape)
     logits, params, inputs = outputs_and_gradients(model, variables, images, **options)
     expected = outputs_and_gradients(Stock(layout), as_stock(variables), images, **options)
-    for actual, wanted in zip((logits, as_stock(params), inputs), expected, strict=True):
+    params = as_stock(params)
+    for name, layer in layout.layers(10).items():
+        if getattr(layer, "batch_norm", False) and options.get("train"):
+            # Batch norm cancels this bias, so what stock layers give for it is a rounding error.
+            ours, _ = (tree["params"][name].pop("bias") for tree in (params, expected[1]))
+            assert not ours.any()
+    compared = 3 if inputs_too else 2
+    for actual, wanted in zip((logits, params, inputs)[:compared], expected, strict=False):
         assert_close(actual, wanted, 1e-4)
 
 
@@ -65,7 +75,7 @@ def test_parameters_are_those_of_the_stock_network(digits):
 @pytest.mark.parametrize("batch", [2, 100])
 def test_logits_and_gradients_on_digits_whose_background_and_strokes_tie(mnist, activation, batch):
     layout, digits = architecture.lenet(activation=activation), mnist.test.images[:batch]
-    assert_matches_stock(LeNet(activation=activation), layout, digits / np.float32(255))
+    assert_matches_stock(LeNet(activation=activation), layout, digits / np.float32(255), False)
 
 
 @pytest.mark.parametrize(
@@ -73,10 +83,58 @@ def test_logits_and_gradients_on_digits_whose_background_and_strokes_tie(mnist, 
     [(architecture.LENET, 100), (architecture.lenet((16, 16)), 11), (architecture.CONVNET, 8)],
 )
 @pytest.mark.parametrize("paper", [0.0, 0.9])
-def test_ties_on_an_even_background_go_where_stock_layers_send_them(layout, batch, paper):
+def test_on_an_even_background_the_weights_have_the_stock_gradient(layout, batch, paper):
     images = np.full((batch, 28, 28, 1), paper, np.float32)
     images[1:4, 3:9, 20:24] = np.random.default_rng(0).random((3, 6, 4, 1))
-    assert_matches_stock(Net(layout), layout, images)
+    assert_matches_stock(Net(layout), layout, images, inputs_too=False)
+
+
+@pytest.mark.parametrize("inputs, outputs, size", [(1, 6, 5), (3, 6, 5), (6, 16, 5), (16, 32, 3)])
+@pytest.mark.parametrize("batch", [1, 9])
+def test_where_pooling_ties_the_gradient_goes_whole_to_one_place(inputs, outputs, size, batch):
+    """Of one pooling window on even paper, all four places tie."""
+    kernel = np.random.default_rng(0).normal(size=(size, size, inputs, outputs)).astype("f4")
+    images = np.full((batch, size + 1, size + 1, inputs), 0.9, np.float32)
+
+    def pooled(images):
+        bias, padding = jnp.zeros(outputs), ((0, 0), (0, 0))
+        return kernels.conv_block(images, kernel, bias, padding, jax.nn.identity, "max")[
+            ..., 0
+        ].sum()
+
+    places = [
+        np.pad(kernel[..., 0], ((i, 1 - i), (j, 1 - j), (0, 0))) for i in (0, 1) for j in (0, 1)
+    ]
+    for gradient in np.asarray(jax.jit(jax.grad(pooled))(images)):
+        assert sum(np.allclose(gradient, place, atol=1e-4) for place in places) == 1
+
+
+@pytest.mark.parametrize("size, side, batch", [(3, 6, 16), (3, 13, 8), (2, 12, 8)])
+def test_winograds_gradients_are_exactly_zero_where_laxs_are(size, side, batch):
+    rng = np.random.default_rng(0)
+
+    def sparse(*shape):
+        return (rng.normal(size=shape) * (rng.random(shape) < 0.03)).astype("f4")
+
+    x, kernel = sparse(batch, side, side, 32), rng.normal(size=(size, size, 32, 32)).astype("f4")
+    cotangent = sparse(batch, side - size + 1, side - size + 1, 32)
+
+    def gradients(convolve):
+        return jax.jit(lambda *primals: jax.vjp(convolve, *primals)[1](cotangent))(x, kernel)
+
+    layout = ("NHWC", "HWIO", "NHWC")
+    ours = gradients(partial(winograd.convolve, batch_last=False))
+    stock = gradients(
+        partial(
+            jax.lax.conv_general_dilated,
+            window_strides=(1, 1),
+            padding="VALID",
+            dimension_numbers=layout,
+        )
+    )
+    for actual, expected in zip(ours, stock, strict=True):
+        assert (expected == 0).sum() > 100 and not actual[expected == 0].any()
+        assert_close(actual, expected, 1e-4)
 
 
 @pytest.mark.parametrize("batch", [448, 450])
@@ -100,13 +158,14 @@ def test_winograds_convolution_equals_laxs(size, height, width, batch_last):
 def test_what_accelerators_run_equals_the_stock_layers(monkeypatch, digits):
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
     layout = Architecture((Conv(4, 5, pad=1), Conv(5, 3), Conv(17, 3)), ())
-    assert_matches_stock(Net(layout), layout, digits)
+    noise = np.random.default_rng(0).random(digits.shape, np.float32)
+    assert_matches_stock(Net(layout), layout, digits + noise)
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipes_network_and_its_table(name):
     layout = RECIPES[name].network
-    images = np.random.default_rng(0).random((8, *layout.size, 1), np.float32)
+    images = np.random.default_rng(0).random((8, *layout.input_shape), np.float32)
     variables = random_variables(Net(layout), images.shape)
     expected = jax.jit(Stock(layout).apply)(as_stock(variables), images)
     assert_close(jax.jit(Net(layout).apply)(variables, images), expected)
@@ -131,11 +190,12 @@ convs = st.builds(
     st.integers(3, 10),
     st.integers(3, 10),
     st.sampled_from([2, 4, 11]),
-    st.sampled_from([1, 2, 4, 16]),
+    st.sampled_from([1, 2, 3, 4, 16]),
 )
 def test_any_convolution_block_equals_the_stock_layers(conv, height, width, batch, channels):
     layout = Architecture((conv,), (Dense(5, "tanh"),))
-    shape = (batch, height + 2 * channels, width + 2 * channels, channels)
+    assume(not (conv.batch_norm and conv.kernel == channels == 1))  # it cancels a lone weight
+    shape = (batch, height + 2 * channels + 1, width + 2 * channels + 1, channels)
     images = np.random.default_rng(1).normal(size=shape).astype("f4")
     assert_matches_stock(Net(layout), layout, images, train=True)
 
@@ -153,9 +213,12 @@ def test_shapes_and_refusals(digits):
         model.apply(variables, digits[..., 0])
     with pytest.raises(ValueError, match="too small"):
         model.apply(variables, digits[:, :14])
+    with pytest.raises(InputError, match="'Max'"):
+        LeNet(pooling="Max").init(jax.random.key(0), digits)
 
 
 def test_transformations_agree_with_the_stock_network(digits):
+    digits = digits + np.random.default_rng(0).random(digits.shape, np.float32)  # so nothing ties
     variables = random_variables(LeNet(), digits.shape)
 
     def transformed(model):

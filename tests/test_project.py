@@ -3,8 +3,11 @@
 import ast
 import doctest
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -15,10 +18,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Each level may import from itself and from those after it.
 LEVELS = [
-    "__main__ cli", "demo export", "figures", "reading", "training", "evaluation", "runs",
-    "data synthesis", "pictures", "scoring overrides", "recipes", "devices", "model", "layers",
-    "folding", "convolution pooling",
-    "winograd barrier architecture cores errors storage text __version__",
+    "__init__ __main__ cli", "demo export", "figures", "reading", "training", "runs", "evaluation",
+    "data synthesis", "pictures", "scoring overrides", "recipes", "devices", "modules", "model",
+    "layers", "kernels", "output", "architecture", "errors __version__",
 ]  # fmt: skip
 
 
@@ -39,6 +41,38 @@ def test_examples(page, cli, quick):
             pattern = re.sub(r"\d+\\\.\d+", r"[\\d.]+", re.escape(shown.strip()))
             assert re.search(pattern, printed), printed
     exec("\n".join(blocks(page, "python")), {})
+
+
+def run_example(capsys, monkeypatch, name, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    return runpy.run_path(
+        str(ROOT / "examples" / name), run_name="__main__"
+    ), capsys.readouterr().out
+
+
+def test_the_notebook_example(here, capsys, monkeypatch):
+    names, out = run_example(capsys, monkeypatch, "notebook.py")
+    assert min(names[run].history[-1]["test_acc"] for run in ("run", "mine")) > 0.95
+    assert out.endswith("odd\n")
+
+
+def test_the_pruning_example(here, capsys, monkeypatch):
+    names, _ = run_example(capsys, monkeypatch, "pruning.py")
+    assert names["kept"] == pytest.approx(0.1, abs=1e-3)
+    assert names["run"].history[-1]["test_acc"] > 0.95
+
+
+def test_the_lenet5_of_1998(here, capsys, monkeypatch):
+    names, out = run_example(capsys, monkeypatch, "lenet5.py", "1")
+    sizes = dict(re.findall(r"^(\w\d|total) +([\d,]+)$", out, re.M))
+    papers = {"C1": "156", "S2": "12", "C3": "1,516", "S4": "32", "C5": "48,120", "F6": "10,164"}
+    assert sizes == papers | {"total": "60,000"}
+    assert names["run"].history[-1]["test_acc"] > 0.95
+
+
+def test_importing_the_package_loads_nothing():
+    script = "import sys, lenet_jax; assert not {'jax', 'numpy'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_models_docstring():

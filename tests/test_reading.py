@@ -13,9 +13,8 @@ from lenet_jax.reading import predict, read
 from lenet_jax.reading.networks import WEIGHTS
 from lenet_jax.runs.folder import find_runs
 from lenet_jax.runs.trained import load_run
-from tests.checks import assert_same_run
+from tests.checks import assert_same_run, write_pictures
 from tests.scenes import SCENES, ink_of, photo
-from tests.test_data import write_pictures
 
 
 @pytest.fixture
@@ -156,6 +155,7 @@ def test_the_line_network_can_be_trained_again_and_resumed(cli):
     assert last["loss"] < first["loss"]
     (run,) = find_runs(Path("ckpt/reader"))
     shutil.rmtree(run.checkpoint(8))
-    assert "recipe line" in cli("train-reader", "digit", "x", "--resume", run.path, status=1).err
+    other = "train-reader", "digit", "x", "--share", 0.0001, "--resume", run.path
+    assert "recipe line" in cli(*other, status=1).err
     cli("train-reader", "line", "resumed", "--share", 0.0003, "--resume", run.path)
     assert_same_run("resumed/line", "weights/line")

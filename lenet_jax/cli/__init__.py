@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from lenet_jax import __version__
-from lenet_jax.cli.signals import interrupt
-from lenet_jax.cli.terminal import complain
-from lenet_jax.errors import InputError
+from lenet_jax.errors import InputError, with_flags
+from lenet_jax.output import terminal
+from lenet_jax.training.signals import interrupt
 
 COMMANDS = (
     *("train", "evaluate", "sweep", "predict", "read", "recipes", "summary"),
@@ -24,12 +24,19 @@ COMMANDS = (
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        complain(f"{message} (see `{self.prog} --help`)")
+        _complain(f"{message} (see `{self.prog} --help`)")
         self.exit(2)
+
+
+def _complain(error: object) -> None:
+    terminal.remark(f"error: {with_flags(str(error))}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the shell; `print` would then use the other
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     parser = _Parser(prog="lenet-jax", description="Train LeNet, and read handwritten digits.")
     parser.add_argument("--version", action="version", version=f"lenet-jax {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -47,16 +54,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if (before := signal.getsignal(signal.SIGINT)) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
     try:
-        return args.command(args) or 0
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return args.command(args) or 141 * terminal.nobody_listens()
     except InputError as error:
-        complain(error)
+        _complain(error)
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:
-        complain("out of memory")
+        _complain("out of memory")
     except KeyboardInterrupt:
         return 130
     finally:

@@ -2,94 +2,108 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lenet_jax.cli import flags, terminal
-from lenet_jax.cores import usable_cores
-from lenet_jax.errors import InputError
-from lenet_jax.storage import write_atomically
-from lenet_jax.text import to_csv
+from lenet_jax.cli import flags
+from lenet_jax.errors import InputError, with_flags
+from lenet_jax.output import terminal
+from lenet_jax.output.files import write_atomically
+from lenet_jax.output.text import to_csv
+
+if TYPE_CHECKING:
+    from lenet_jax.runs.trained import Trained
 
 Record = dict[str, Any]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pictures", nargs="+", metavar="PICTURE", help="files or folders")
-    parser.add_argument("--ckpt", type=Path, metavar="RUN", help="classify with a run of your own")
+def add_arguments(parser: argparse.ArgumentParser, about: str = "files or folders") -> None:
+    parser.add_argument("pictures", nargs="+", metavar="PICTURE", help=about)
+    flags.add_ckpt_flags(parser)
     parser.add_argument("--json", action="store_true", help="print a JSON object for each picture")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the answers as CSV")
     parser.add_argument("--explain", type=Path, metavar="OUT.png", help="draw one picture's stages")
     flags.add_force_flag(parser)
 
 
-def run_batch(
-    args: argparse.Namespace,
-    answer: Callable[[str, Any], Any],
-    to_record: Callable[[Any], Record],
-    show: Callable[[Record], None],
-    header: Sequence[str],
-    to_rows: Callable[[Record], Iterable[Sequence[object]]],
-) -> int:
-    """Answer each picture, several at a time but in order, and give the exit status."""
-    from lenet_jax import devices
-    from lenet_jax.reading.networks import warm_up
-    from lenet_jax.runs.trained import load_run
+def begin(args: argparse.Namespace) -> "tuple[list[str], Trained | None]":
+    """Check the outputs, and give the paths (for a folder, its pictures) and any run named."""
+    from lenet_jax.pictures.listing import pictures_in
 
-    paths = _expanded(args.pictures)
+    paths = [
+        path
+        for given in args.pictures
+        for path in (Path(given).is_dir() and pictures_in(Path(given))) or [given]
+    ]
     if args.explain and len(paths) > 1:
         raise InputError(f"--explain draws one picture, but {len(paths)} were given")
     for output in (args.csv, args.explain):
         flags.check_output(output, args.force)
-    devices.start(cpu_devices=1)
-    trained = load_run(args.ckpt) if args.ckpt else None
+    return paths, flags.load_ckpt(args)
 
-    def attempt(path: str) -> Record:
+
+def answers(
+    paths: list[str], answer: Callable[[str], Iterable[Record]], warm_up_reader: bool
+) -> Iterator[Record]:
+    """Each path's records, or its error, worked out several at a time but given in order."""
+    import joblib
+
+    from lenet_jax.reading.networks import warm_up
+
+    def attempt(path: str) -> Iterable[Record]:
         try:
             if Path(path).is_dir():
                 raise InputError("the folder holds no pictures")
-            result = answer(path, trained)
+            return answer(path)
         except InputError as error:
-            return {"path": path, "error": str(error).removeprefix(f"{path}: ")}
-        if args.explain:
-            from lenet_jax.figures.canvas import save_figure
-            from lenet_jax.figures.stages import explain
+            return [{"path": path, "error": with_flags(str(error)).removeprefix(f"{path}: ")}]
 
-            save_figure(explain(path, result), args.explain)
-        return {"path": path, **to_record(result)}
-
-    rows, status = [], 0
-    pool = ThreadPoolExecutor(min(usable_cores(), 4))
-    if not trained:
+    pool = ThreadPoolExecutor(min(joblib.cpu_count(), 4))
+    if warm_up_reader:
         pool.submit(warm_up)  # while the first picture is decoded and searched
     try:
-        for record in pool.map(attempt, paths):
-            if "error" in record:
-                terminal.complain(f"{record['path']}: {record['error']}")
-                rows.append((record["path"], *[""] * (len(header) - 2), record["error"]))
-                status = 1
-                continue
-            print(json.dumps(record)) if args.json else show(record)
-            rows += to_rows(record)
+        for records in pool.map(attempt, paths):
+            yield from records
     finally:
         pool.shutdown(cancel_futures=True)
-    if args.csv:
+
+
+def explain(args: argparse.Namespace, path: str, result: Any) -> None:
+    """Draw how a picture was read, if that was asked for."""
+    if args.explain:
+        from lenet_jax.figures import canvas, stages
+
+        canvas.save_figure(stages.explain(path, result), args.explain)
+
+
+def report(
+    args: argparse.Namespace,
+    records: Iterable[Record],
+    show: Callable[[Record], None],
+    header: Sequence[str],
+    to_rows: Callable[[Record], Iterable[Sequence[object]]],
+) -> int:
+    """Print the records, write the CSV unless every one failed, and give the exit status."""
+    rows, failures, any_answer = [], 0, False
+    for record in records:
+        if "error" in record:
+            terminal.remark(f"error: {record['path']}: {record['error']}")
+            rows.append((record["path"], *[""] * (len(header) - 2), record["error"]))
+            failures += 1
+            continue
+        terminal.say(json.dumps(record)) if args.json else show(record)
+        any_answer = True
+        if args.csv:
+            rows += to_rows(record)
+        elif terminal.nobody_listens():
+            break
+    if args.csv and any_answer:
         write_atomically(args.csv, to_csv(header, rows))
-    return status
+    return int(failures > 0)
 
 
 def sureness(answer: Record) -> str:
     """An answer's confidence in words."""
     return f"{answer['confidence']:.1%}" + ", doubtful" * answer["doubtful"]
-
-
-def _expanded(arguments: list[str]) -> list[str]:
-    from lenet_jax.pictures.decode import pictures_in
-
-    return [
-        path
-        for argument in arguments
-        for path in (Path(argument).is_dir() and pictures_in(Path(argument))) or [argument]
-    ]

@@ -5,16 +5,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lenet_jax.cli import flags, terminal
-from lenet_jax.storage import write_atomically
-from lenet_jax.text import shortened, to_csv
+from lenet_jax.cli import flags
+from lenet_jax.output import terminal
+from lenet_jax.output.files import write_atomically
+from lenet_jax.output.text import shortened, to_csv
 
 _WIDEST_MATRIX = 26
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_run_argument(parser)
-    flags.add_data_flag(parser)
+    flags.add_data_flags(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write each example's prediction")
     flags.add_force_flag(parser)
@@ -24,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     flags.check_output(args.csv, args.force)
     from lenet_jax.cli.scored import score_run, show_example
 
-    trained, dataset, scores = score_run(args.run, args.data)
+    trained, dataset, scores, part = scored = score_run(args.run, args)
     classes, confusion = trained.classes, scores.confusion(len(trained.classes))
     if args.csv:
         paths = [""] * len(dataset) if dataset.paths is None else dataset.paths
@@ -45,28 +46,31 @@ def run(args: argparse.Namespace) -> None:
     report = {
         "checkpoint": str(trained.path),
         "epoch": trained.epoch,
+        "part": part,
         "examples": len(dataset),
         "loss": scores.mean_loss,
         "accuracy": scores.accuracy,
+        "balanced_accuracy": scores.balanced_accuracy,
         "classes": {name: _class_figures(confusion, i) for i, name in enumerate(classes)},
         "confusion": confusion.tolist(),
         "least_certain": int(scores.confidence.argmin()),
     }
     if args.json:
-        print(json.dumps(report))
+        terminal.say(json.dumps(report))
         return
-    terminal.say(f"Checkpoint: {trained.path} (epoch {trained.epoch})")
+    scored.introduce()
     terminal.say(
         f"{len(dataset):,} examples  loss {scores.mean_loss:.4f}  accuracy {scores.accuracy:.2%}"
+        + f"  balanced accuracy {scores.balanced_accuracy:.2%}" * dataset.is_uneven
     )
     terminal.say()
     terminal.table(
-        ("class", "examples", "recall", "precision"),
+        ("class", "examples", "recall", "precision", "F1"),
         [
             (
                 name,
                 c["examples"],
-                *("-" if c[k] is None else f"{c[k]:.2%}" for k in ("recall", "precision")),
+                *("-" if c[k] is None else f"{c[k]:.2%}" for k in ("recall", "precision", "f1")),
             )
             for name, c in report["classes"].items()
         ],
@@ -88,6 +92,7 @@ def _class_figures(confusion: Any, i: int) -> dict[str, float | None]:
         "examples": true,
         "recall": right / true if true else None,
         "precision": right / predicted if predicted else None,
+        "f1": 2 * right / (true + predicted) if true + predicted else None,
     }
 
 

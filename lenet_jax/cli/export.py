@@ -3,14 +3,16 @@
 import argparse
 from pathlib import Path
 
-from lenet_jax.cli import flags, terminal
+from lenet_jax.cli import flags
 from lenet_jax.cli.extras import require
-from lenet_jax.storage import write_atomically
+from lenet_jax.output import terminal
+from lenet_jax.output.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_run_argument(parser)
     parser.add_argument("out", type=Path, help="the file to write, such as model.onnx")
+    flags.add_model_flag(parser)
     flags.add_force_flag(parser)
 
 
@@ -20,6 +22,6 @@ def run(args: argparse.Namespace) -> None:
     from lenet_jax.export import to_onnx
     from lenet_jax.runs.trained import load_run
 
-    trained = load_run(args.run)
+    trained = load_run(args.run, args.model)
     write_atomically(args.out, to_onnx(trained).SerializeToString())
     terminal.say(f"Wrote {args.out} from {trained.path}")

@@ -1,12 +1,18 @@
 """Flags that several commands share. Those for a recipe's settings come from its fields."""
 
 import argparse
+import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lenet_jax.errors import InputError
+from lenet_jax.errors import InputError, flag
 from lenet_jax.overrides import NETWORK_SETTINGS
-from lenet_jax.recipes import RECIPES, SETTINGS, flag
+from lenet_jax.recipes import RECIPES, SETTINGS
+
+if TYPE_CHECKING:
+    from lenet_jax.runs.trained import Trained
+
+_PLACEHOLDERS = {str: "SOURCE", int: "N", float: "X"}
 
 
 def add_network_flags(parser: argparse.ArgumentParser, many: bool = False) -> None:
@@ -15,13 +21,7 @@ def add_network_flags(parser: argparse.ArgumentParser, many: bool = False) -> No
     group = parser.add_argument_group("the network (the default is the recipe's)")
     for name in ("activation", "pooling"):
         group.add_argument(flag(name), choices=NETWORK_SETTINGS[name], nargs="+" if many else None)
-    shape: dict[str, Any] = {"nargs": "*"} if many else {"nargs": "?", "const": True}
-    group.add_argument(
-        "--batch-norm", type=_on_or_off, metavar="{on,off}", help="after each convolution", **shape
-    )
-    group.add_argument(
-        "--no-batch-norm", dest="batch_norm", action="store_const", const=[False] if many else False
-    )
+    _add_switch(group, "batch_norm", "after each convolution", many)
 
 
 def add_recipe_flags(parser: argparse.ArgumentParser, many: bool = False) -> None:
@@ -33,15 +33,23 @@ def add_recipe_flags(parser: argparse.ArgumentParser, many: bool = False) -> Non
     group = parser.add_argument_group("training (the default is the recipe's; lenet's is shown)")
     for name, setting in SETTINGS.items():
         choices, kind = setting.metadata["choices"], type(setting.default)
-        about = setting.metadata["about"] + f" ({setting.default})" * (setting.default != "")
-        group.add_argument(
-            flag(name),
-            type=kind,
-            choices=choices,
-            metavar=None if choices else {str: "SOURCE", int: "N", float: "X"}[kind],
-            nargs="+" if many else None,
-            help=about.replace("%", "%%"),
+        about = setting.metadata["about"] + f" ({setting.default})" * (
+            setting.default not in ("", ())
         )
+        if kind is bool:
+            _add_switch(group, name, setting.metadata["about"], many)
+        elif kind is tuple:
+            group.add_argument(flag(name), type=int, nargs=2, metavar=("H", "W"), help=about)
+        else:
+            placeholder = "NAME" if name == "label_column" else _PLACEHOLDERS[kind]
+            group.add_argument(
+                flag(name),
+                type=kind,
+                choices=choices,
+                metavar=None if choices else placeholder,
+                nargs="+" if many else None,
+                help=about.replace("%", "%%"),
+            )
 
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
@@ -61,11 +69,42 @@ def add_run_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_data_flag(parser: argparse.ArgumentParser) -> None:
-    """`--data`, for commands that use a trained run."""
+def add_model_flag(
+    parser: argparse.ArgumentParser, about: str = "the module, if the run was trained with your own"
+) -> None:
+    """`--model`."""
+    parser.add_argument("--model", metavar="FILE.py:NAME", help=about)
+
+
+def add_data_flags(parser: argparse.ArgumentParser) -> None:
+    """For commands that score a run: on which examples, and with whose module."""
+    parser.add_argument("--data", metavar="SOURCE", help="instead of the run's own data")
     parser.add_argument(
-        "--data", default="", metavar="SOURCE", help="instead of the run's test set"
+        "--part",
+        choices=("test", "validation", "training"),
+        default="test",
+        help="which examples to score; test ones are those that the run has not met (test)",
     )
+    about = SETTINGS["label_column"].metadata["about"]
+    parser.add_argument("--label-column", default="", metavar="NAME", help=about)
+    add_model_flag(parser)
+
+
+def add_ckpt_flags(parser: argparse.ArgumentParser) -> None:
+    """For commands that read pictures: the run to use, which `load_ckpt` loads."""
+    parser.add_argument("--ckpt", type=Path, metavar="RUN", help="classify with a run of your own")
+    add_model_flag(parser)
+
+
+def load_ckpt(args: argparse.Namespace) -> "Trained | None":
+    """Start JAX for reading pictures, and load `--ckpt` if it is given."""
+    from lenet_jax import devices
+    from lenet_jax.runs.trained import load_run
+
+    if args.model and not args.ckpt:
+        raise InputError("--model needs --ckpt, the run that holds its weights")
+    devices.start(cpu_devices=1)
+    return load_run(args.ckpt, args.model) if args.ckpt else None
 
 
 def add_force_flag(parser: argparse.ArgumentParser) -> None:
@@ -79,9 +118,13 @@ def check_output(path: Path | None, force: bool) -> None:
         return
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a file")
-    if path.exists() and not force:
+    if path.is_file() and not force:
         raise InputError(f"{path} already exists: add --force to replace it")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not path.exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(
+            f"{path} cannot be written, since {nearest} is no folder that you may change"
+        )
 
 
 def count(text: str) -> int:
@@ -89,6 +132,14 @@ def count(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
+
+
+def _add_switch(group: Any, name: str, about: str, many: bool) -> None:
+    """`--name`, `--no-name`, and `--name on off` for a sweep."""
+    shape = {"nargs": "*"} if many else {"nargs": "?", "const": True}
+    group.add_argument(flag(name), type=_on_or_off, metavar="{on,off}", help=about, **shape)
+    off = [False] if many else False
+    group.add_argument(flag(f"no_{name}"), dest=name, action="store_const", const=off)
 
 
 def _on_or_off(text: str) -> bool:

@@ -2,12 +2,13 @@
 
 import argparse
 
-from lenet_jax.cli import flags, terminal
+from lenet_jax.cli import flags
+from lenet_jax.output import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_run_argument(parser)
-    flags.add_data_flag(parser)
+    flags.add_data_flags(parser)
     parser.add_argument("--count", type=flags.count, default=16, metavar="N", help="to list (16)")
     parser.add_argument("--index", type=int, metavar="N", help="to draw (the least certain)")
 
@@ -15,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from lenet_jax.cli.scored import check_index, score_run, show_example
 
-    trained, dataset, scores = score_run(args.run, args.data)
+    trained, dataset, scores, _ = scored = score_run(args.run, args)
     index = int(scores.confidence.argmin()) if args.index is None else args.index
     check_index(index, dataset)
-    terminal.say(f"Checkpoint: {trained.path} (epoch {trained.epoch})")
+    scored.introduce()
     batch = zip(scores.predicted[: args.count], scores.label, scores.confidence, strict=False)
     rows = [
         (

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from lenet_jax.cli import flags, terminal
+from lenet_jax.cli import flags
 from lenet_jax.errors import InputError
+from lenet_jax.output import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("figures"), metavar="DIR", help="(figures)"
     )
-    flags.add_data_flag(parser)
+    flags.add_data_flags(parser)
     parser.add_argument(
         "--index", type=int, default=0, metavar="N", help="image for activations (0)"
     )
@@ -50,17 +51,21 @@ def run(args: argparse.Namespace) -> None:
 def _of_one_run(path: Path, args: argparse.Namespace) -> dict[str, Any]:
     from lenet_jax import figures
     from lenet_jax.cli.scored import check_index, score_run
+    from lenet_jax.figures.network import first_kernel
 
-    trained, dataset, scores = score_run(path, args.data)
+    trained, dataset, scores, _ = scored = score_run(path, args)
     check_index(args.index, dataset)
-    terminal.say(f"Checkpoint: {trained.path} (epoch {trained.epoch})")
-    return {
+    scored.introduce()
+    drawings = {
         "samples": lambda: figures.samples(dataset),
         "predictions": lambda: figures.predictions(dataset, scores),
         "least-certain": lambda: figures.least_certain(dataset, scores),
         "confidently-wrong": lambda: figures.confidently_wrong(dataset, scores),
         "confusion": lambda: figures.confusion(dataset, scores),
-        "filters": lambda: figures.filters(trained),
         "activations": lambda: figures.activations(trained, dataset.images[args.index]),
-        "network": lambda: figures.diagram(trained.recipe.network, len(trained.classes)),
     }
+    if first_kernel(trained):
+        drawings["filters"] = lambda: figures.filters(trained)
+    if not trained.network.is_users:
+        drawings["network"] = lambda: figures.diagram(trained.recipe.network, len(trained.classes))
+    return drawings

@@ -3,7 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from lenet_jax.cli import batch, terminal
+from lenet_jax.cli import batch
+from lenet_jax.output import terminal
 
 if TYPE_CHECKING:
     from lenet_jax.reading import Reading
@@ -16,7 +17,14 @@ add_arguments = batch.add_arguments
 def run(args: argparse.Namespace) -> int:
     from lenet_jax.reading import read
 
-    return batch.run_batch(args, read, _record, _show, _COLUMNS, _rows)
+    paths, trained = batch.begin(args)
+
+    def answer(path: str) -> list[batch.Record]:
+        reading = read(path, trained)
+        batch.explain(args, path, reading)
+        return [{"path": path, **_record(reading)}]
+
+    return batch.report(args, batch.answers(paths, answer, True), _show, _COLUMNS, _rows)
 
 
 def _record(reading: "Reading") -> batch.Record:

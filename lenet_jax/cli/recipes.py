@@ -3,7 +3,7 @@
 import argparse
 
 from lenet_jax.architecture import summarize
-from lenet_jax.cli import terminal
+from lenet_jax.output import terminal
 from lenet_jax.recipes import RECIPES, Recipe
 
 

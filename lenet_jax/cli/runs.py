@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from lenet_jax.cli import terminal
 from lenet_jax.errors import InputError
+from lenet_jax.output import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,13 +18,15 @@ def run(args: argparse.Namespace) -> None:
     rows = []
     for found in find_runs(args.folder):
         try:
-            recipe = read_description(found.path).recipe
+            description = read_description(found.path)
         except InputError as error:
             terminal.remark(f"warning: {error}")
             continue
+        recipe = description.recipe
+        name = description.supplied.get("model", recipe.name)
         saved = max(found.saved_epochs(), default=0)
-        accuracy = "".join(f"{row['test_acc']:.2%}" for row in found.metrics()[-1:]) or "-"
-        rows.append(
-            (found.path.name, recipe.name, recipe.data, f"{saved}/{recipe.epochs}", accuracy)
+        accuracy = next(
+            (f"{r['test_acc']:.2%}" for r in found.metrics()[-1:] if "test_acc" in r), "-"
         )
+        rows.append((found.path.name, name, recipe.data, f"{saved}/{recipe.epochs}", accuracy))
     terminal.table(("run", "recipe", "data", "epochs", "test_acc"), rows, left=3)

@@ -2,9 +2,9 @@
 
 import argparse
 
-from lenet_jax.architecture import Architecture, summarize
-from lenet_jax.cli import flags, terminal
+from lenet_jax.cli import flags
 from lenet_jax.errors import InputError
+from lenet_jax.output.layers import show_layers
 from lenet_jax.overrides import override
 from lenet_jax.recipes import RECIPES
 
@@ -20,13 +20,3 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("name the recipe only once")
     recipe = override(RECIPES[args.name or args.recipe or "lenet"], **flags.given_settings(args))
     show_layers(recipe.network, args.classes)
-
-
-def show_layers(network: Architecture, num_classes: int) -> None:
-    """Print the layer table."""
-    layers = summarize(network, num_classes)
-    rows = [
-        (r.name, r.description, "x".join(map(str, r.shape)), f"{r.parameters:,}") for r in layers
-    ]
-    total = ("total", "", "", f"{sum(layer.parameters for layer in layers):,}")
-    terminal.table(("layer", "", "output", "parameters"), [*rows, total], left=2)

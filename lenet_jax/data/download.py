@@ -3,20 +3,13 @@
 The downloader in tensorflow-datasets has no timeout and trusts whatever is in its cache.
 """
 
-import hashlib
-import http.client
-import queue
-import tempfile
-import threading
-import urllib.request
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lenet_jax.data.dataset import Progress
+from lenet_jax.output.terminal import Progress
 
 PATIENCE = 15.0
-"""Seconds to wait for each next piece, the name lookup and the connection included."""
-_PIECE = 1 << 15
+"""Seconds to wait for the connection, and for each next piece."""
 
 
 class RemoteFile(NamedTuple):
@@ -29,43 +22,40 @@ class RemoteFile(NamedTuple):
 
     def is_at(self, path: Path) -> bool:
         """Whether `path` holds exactly this file."""
-        if not path.is_file() or path.stat().st_size != self.size:
-            return False
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        import pooch
+
+        has_size = path.is_file() and path.stat().st_size == self.size
+        return has_size and pooch.file_hash(str(path)) == self.sha256
+
+
+class _Counter:
+    """Stands in for the progress bar that Pooch updates, and stops a download that never ends."""
+
+    def __init__(self, remote: RemoteFile, progress: Progress) -> None:
+        self._remote, self._progress, self._received = remote, progress, 0
+
+    def update(self, count: int) -> None:
+        name, size = self._remote.name, self._remote.size
+        self._received += count
+        if self._received > 2 * size + (1 << 20):
+            raise ValueError("too long")
+        self._progress(f"Downloading {name}", min(self._received, size), size)
+
+    def reset(self) -> None:
+        self._received = 0
+
+    def close(self) -> None:
+        pass
 
 
 def download(remote: RemoteFile, folder: Path, progress: Progress) -> None:
     """Put the file in `folder`, or raise `OSError` and leave nothing."""
-    pieces: queue.Queue[bytes | Exception] = queue.Queue()
+    import pooch
 
-    def receive() -> None:
-        try:
-            with urllib.request.urlopen(remote.url, timeout=PATIENCE) as response:
-                for _ in range(remote.size // _PIECE + 1):
-                    pieces.put(response.read(_PIECE))
-            pieces.put(b"")
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            pieces.put(error)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    threading.Thread(target=receive, daemon=True).start()
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-        partial = Path(scratch, remote.name)
-        with partial.open("wb") as file:
-            while piece := _next(pieces):
-                file.write(piece)
-                progress(f"Downloading {remote.name}", min(file.tell(), remote.size), remote.size)
-        if not remote.is_at(partial):
-            raise OSError(f"the server sent something other than {remote.name}")
-        partial.replace(folder / remote.name)
-
-
-def _next(pieces: queue.Queue[bytes | Exception]) -> bytes:
+    pooch.get_logger().setLevel("WARNING")
+    counter: Any = _Counter(remote, progress)
+    downloader: Any = pooch.HTTPDownloader(counter, timeout=PATIENCE)
     try:
-        piece = pieces.get(timeout=PATIENCE)
-    except queue.Empty:
-        raise OSError(f"the server stalled for {PATIENCE:g} s") from None
-    if isinstance(piece, Exception):
-        raise OSError(str(piece))
-    return piece
+        pooch.retrieve(remote.url, remote.sha256, remote.name, folder, downloader=downloader)
+    except ValueError:
+        raise OSError(f"the server sent something other than {remote.name}") from None

@@ -12,11 +12,11 @@ from typing import IO
 
 import numpy as np
 
-from lenet_jax.data.dataset import Dataset, Parts, check_size, from_arrays
+from lenet_jax.data.parts import Examples, Part, Source, check_size, from_arrays
 from lenet_jax.errors import InputError
 
 _TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_NAME = re.compile(r"(.*?)(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?")
+_NAME = re.compile(r"(.*?)(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.](?:ubyte|int)(\.gz)?")
 
 
 def read_idx(file: IO[bytes], origin: object) -> np.ndarray:
@@ -42,30 +42,34 @@ def read_idx(file: IO[bytes], origin: object) -> np.ndarray:
     return np.frombuffer(data.getbuffer(), _TYPES[code]).reshape(shape)
 
 
-def read_pair(images: Path, labels: Path) -> Dataset:
-    """A dataset from an image file and its label file. Paths inside a zip file will do."""
+def read_pair(images: Path, labels: Path) -> Examples:
+    """Examples from an image file and its label file. Paths inside a zip file will do."""
     with images.open("rb") as image_file, labels.open("rb") as label_file:
         pixels, numbers = read_idx(image_file, images), read_idx(label_file, labels)
     if images.name.lower().startswith("emnist") and pixels.ndim == 3:
         pixels = np.ascontiguousarray(pixels.swapaxes(1, 2))  # EMNIST stores its images transposed
+    if "qmnist" in labels.name.lower() and numbers.ndim == 2:
+        numbers = numbers[:, 0]  # the other columns say who wrote the digit
     return from_arrays(pixels, numbers, images)
 
 
-def idx_parts(folder: Path) -> Parts:
-    """The parts that a folder's IDX files make up; empty if it has none."""
+def idx_source(folder: Path) -> Source | None:
+    """The parts that a folder's IDX files make up, or None if it has none."""
     files: dict[tuple[str, str], Path] = {}
     prefixes = set()
     for path in sorted(folder.iterdir(), reverse=True):
         if (match := _NAME.fullmatch(path.name.lower())) and path.name[0] != "." and path.is_file():
             prefixes.add(match[1])
-            files["train" if match[2] == "train" else "test", match[3]] = path
+            files["training" if match[2] == "train" else "test", match[3]] = path
     if len(prefixes) > 1:
         raise InputError(f"{folder} holds the IDX files of several datasets: give each a folder")
     for (part, kind), path in files.items():
         other = "labels" if kind == "images" else "images"
         if (part, other) not in files:
             raise InputError(f"{path} has no {other} file beside it")
-    return {
-        part: functools.partial(read_pair, files[part, "images"], files[part, "labels"])
-        for part, _ in files
+    pairs = {part: (files[part, "images"], files[part, "labels"]) for part, _ in files}
+    parts = {
+        part: Part(str(pair[0]), functools.partial(read_pair, *pair))
+        for part, pair in pairs.items()
     }
+    return Source(parts) if parts else None

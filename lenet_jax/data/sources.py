@@ -1,132 +1,139 @@
-"""From what `--data` names to training, validation and test sets."""
+"""From a recipe's data settings to training, validation and test sets."""
 
-import functools
-import os
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_jax.data.dataset import DIGITS, Dataset, Parts, Progress, no_progress
-from lenet_jax.data.files import Chooser, folder_parts
-from lenet_jax.data.idx import idx_parts
-from lenet_jax.data.npz import npz_parts
-from lenet_jax.data.tables import read_table
-from lenet_jax.data.tfds import CLASSES, tfds_parts
-from lenet_jax.errors import InputError
+from lenet_jax.data.dataset import Dataset
+from lenet_jax.data.fingerprints import NONE, Fingerprints
+from lenet_jax.data.labels import DIGITS
+from lenet_jax.data.opening import open_source
+from lenet_jax.data.parts import Examples, Options, Part
+from lenet_jax.data.preparing import learn_preparation, prepared, with_own_levels
+from lenet_jax.data.splits import TEST_SHARE, Splits, hold_out, without
+from lenet_jax.data.tfds import CLASSES, first_label
+from lenet_jax.errors import InputError, argument
+from lenet_jax.output.terminal import Progress, no_progress
 from lenet_jax.pictures.prepare import Preparation
 from lenet_jax.recipes import Recipe
 
-TEST_SHARE = 0.1
-_BUNDLED = Path(__file__).parent / "mnist"
 
+class Inheritance(NamedTuple):
+    """What a run's data must respect of the run that it starts from."""
 
-@dataclass(frozen=True)
-class Splits:
-    """A run's data. All its sets have the same classes and the network's size."""
-
-    train: Dataset
-    test: Dataset
-    validation: Dataset | None = None
-    preparation: Preparation = field(default_factory=Preparation)
-    test_is_held_out: bool = False
-
-    @functools.cached_property
-    def digests(self) -> dict[str, str]:
-        """A fingerprint of each set."""
-        return {"train": self.train.digest(), "test": self.test.digest()}
-
-
-def absolute(source: str) -> str:
-    """`source` in a form that means the same from any working directory."""
-    if not source or _is_named(source):
-        return source
-    path = Path(os.path.expanduser(source))
-    return str(path.resolve()) if path.exists() else source
-
-
-def open_source(source: str, choose: Chooser, progress: Progress = no_progress) -> Parts:
-    """The parts of a named dataset, a folder, a CSV or an .npz file."""
-    if source == "mnist":
-        return idx_parts(_BUNDLED)
-    if _is_named(source):
-        return tfds_parts(source.removeprefix("tfds:"), choose, progress)
-    path = Path(os.path.expanduser(source))
-    if not source or not path.exists():
-        raise InputError(
-            f"{source!r} is no file, folder or dataset ({', '.join(CLASSES)}); "
-            "if a run's data has moved, give its new place with --data"
-        )
-    if path.is_dir():
-        return idx_parts(path) or folder_parts(path, choose, progress)
-    if path.suffix.lower() == ".npz":
-        return npz_parts(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return {"train": lambda: read_table(path, choose, progress)}
-    raise InputError(f"{path} is neither a folder nor a .csv, .tsv, .txt or .npz file")
+    preparation: Preparation
+    trained_on: Fingerprints = NONE
 
 
 def load_splits(
-    recipe: Recipe, progress: Progress = no_progress, inherited: Preparation | None = None
-) -> Splits:
-    """The data that a recipe names. Digits keep the `inherited` preparation of a tuned run."""
-    plain = Preparation("plain", recipe.network.size)
-
-    def choose(classes: tuple[str, ...]) -> Preparation:
-        return inherited if inherited and set(classes) <= set(DIGITS) else plain
-
-    parts = open_source(recipe.data, choose, progress)
-    train = parts.pop("train" if "train" in parts else "test")()
-    if len(train.classes) < 2:
-        raise InputError(f"{recipe.data} has only one class: {''.join(train.classes)}")
-    preparation = train.preparation or plain
-    if train.paths is None and _is_framed_like_mnist(train):
-        preparation = Preparation("digit", plain.size)
-    held_out = not (recipe.test_data or parts)
-    if held_out:
-        train, test = train.split(TEST_SHARE)
-    else:
-        test = load_test(recipe.test_data or recipe.data, preparation, train.classes, progress)
-    train, validation = train.resized(plain.size), None
-    if recipe.validation:
-        train, validation = train.split(recipe.validation)
-    return Splits(train, test.resized(plain.size), validation, preparation, held_out)
-
-
-def load_test(
-    source: str,
-    preparation: Preparation,
-    classes: tuple[str, ...],
+    recipe: Recipe,
     progress: Progress = no_progress,
-    held_out: bool = False,
-) -> Dataset:
-    """A source's test part, or else all of it (or the tenth `held_out`), labelled by `classes`."""
-    parts = open_source(source, lambda _: preparation, progress)
-    dataset = parts["test" if "test" in parts else "train"]()
-    numbers = tuple(map(str, range(len(classes))))
-    published = classes in CLASSES.values() and not set(classes) & set(numbers)
-    if published and not _is_named(source) and set(dataset.classes) <= set(numbers):
-        # A copy of Fashion-MNIST or the like as IDX or CSV numbers the classes in the same order.
-        first = int(classes == CLASSES["emnist/letters"])
-        dataset = dataset.with_classes([str(first + i) for i in range(len(classes))])
-        dataset = replace(dataset, classes=classes)
-    if held_out:
-        dataset = dataset.split(TEST_SHARE)[1]
-    return dataset.with_classes(classes).resized(preparation.size)
+    parent: Inheritance | None = None,
+    in_memory: Mapping[str, Any] | None = None,
+) -> Splits:
+    """The data that a recipe names, or that `in_memory` holds under the same settings' names."""
+    options = Options(progress, recipe.label_column)
+    parts, whole, remarks = _find_parts(recipe, in_memory or {}, options)
+    origins = {name: part.origin for name, part in parts.items()}
+    examples = parts.pop("training").read()
+    assert examples.labels
+    if len(classes := examples.labels.classes) < 2:
+        raise InputError(f"{origins['training']} has only one class: {''.join(classes)}")
+    train, preparation = _training_set(examples, recipe, parent, progress)
+    sets: dict[str, Dataset | None] = {
+        name: labelled_as(prepared(part.read(), preparation, progress), classes)
+        for name, part in parts.items()
+    }
+    inherited = parent.trained_on if parent else NONE
+    if "validation" in parts and recipe.validation:
+        remarks.append("The data has a validation set, so none is held out.")
+    for name, share in {"test": TEST_SHARE, "validation": recipe.validation}.items():
+        if share and name not in parts:
+            train, sets[name] = hold_out(train, share, inherited)
+            amount = "a tenth" if share == TEST_SHARE else f"{share:.1%}"
+            origins[name] = f"{amount} of each class, held out"
+            if not sets[name]:
+                remarks.append(f"No unseen example can be spared, so there is no {name} score.")
+    met = np.concatenate([train.fingerprints, inherited])
+    for name in ("test", "validation"):
+        if given := sets.get(name):
+            rest, overlap = without(given, met)
+            if overlap:
+                remarks.append(overlap_remark(name, overlap, len(given), name in whole))
+            sets[name] = given if name in whole else rest
+            met = np.concatenate([met, given.fingerprints])
+    return Splits(
+        train,
+        sets.get("test"),
+        sets.get("validation"),
+        preparation,
+        test_is_held_out="test" not in parts,
+        label_type=examples.labels.type,
+        inherited=inherited,
+        keeps_order="training" in whole,
+        origins=origins,
+        remarks=remarks,
+    )
 
 
-def _is_named(source: str) -> bool:
-    if source == "mnist" or source.startswith("tfds:"):
-        return True
-    return (source in CLASSES or source.partition("/")[0] == "emnist") and not Path(source).exists()
+def overlap_remark(part: str, overlap: int, total: int, is_scored_whole: bool) -> str:
+    """Says that some of a test or validation set has been trained on, and what comes of that."""
+    where = "the training set" + " or the test set" * (part == "validation")
+    found = f"{overlap:,} of the {total:,} {part} examples are also in {where}"
+    if is_scored_whole:
+        return f"{found}. A named dataset is scored whole, as in papers."
+    outcome = f"there is no {part} score" if overlap == total else "only the others are scored"
+    return f"{found}, so {outcome}."
 
 
-def _is_framed_like_mnist(dataset: Dataset) -> bool:
-    """Whether these are digits with a dark margin and their mass in the middle."""
-    images = dataset.images[:500, ..., 0].astype(np.float32)
-    if not set(dataset.classes) <= set(DIGITS) or images.shape[1:] != (28, 28):
-        return False
-    mass = images.sum((1, 2)) + 1e-6
-    centres = np.stack([images.sum(axis) @ np.arange(28) / mass for axis in (1, 2)])
-    spans = np.maximum(*(images.any(axis).sum(1) for axis in (1, 2)))
-    return bool(np.mean((np.abs(centres - 14) < 0.75).all(0) & (spans <= 20)) > 0.9)
+def labelled_as(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
+    """`dataset.with_classes(classes)`. A copy of a named dataset may also just number them."""
+    for name, published in CLASSES.items():
+        numbers = [str(first_label(name) + i) for i in range(len(published))]
+        are_apart = not set(classes) & set(numbers)
+        if classes == published and are_apart and set(dataset.classes) <= set(numbers):
+            return replace(dataset.with_classes(numbers), classes=classes)
+    return dataset.with_classes(classes)
+
+
+def _find_parts(
+    recipe: Recipe, in_memory: Mapping[str, Any], options: Options
+) -> tuple[dict[str, Part], set[str], list[str]]:
+    """Each set's part, which of them are a named dataset's, and what was left out."""
+    source = open_source(in_memory.get("data", recipe.data), options)
+    parts, remarks = dict(source.parts), list(source.remarks)
+    if "training" not in parts:
+        raise InputError(
+            f"{recipe.data} has no training part, only {source.part_for().origin}; "
+            f"that can be the {argument('test_data')}"
+        )
+    if "test" not in parts and "validation" in parts and not recipe.test_data:
+        parts["test"] = parts.pop("validation")
+    whole = set(parts) if source.is_named else set()
+    for name, preferred in {"test": ("test", "validation"), "validation": ("validation",)}.items():
+        setting = f"{name}_data"
+        if place := getattr(recipe, setting):
+            other = open_source(in_memory.get(setting, place), options, setting)
+            parts[name] = other.part_for(*preferred)
+            whole = whole | {name} if other.is_named else whole - {name}
+            remarks += other.remarks
+    return parts, whole, list(dict.fromkeys(remarks))
+
+
+def _training_set(
+    examples: Examples, recipe: Recipe, parent: Inheritance | None, progress: Progress
+) -> tuple[Dataset, Preparation]:
+    if parent is None:
+        return learn_preparation(examples, recipe, progress)
+    assert examples.labels
+    preparation = parent.preparation
+    if not set(examples.labels.classes) <= set(DIGITS):  # only digits can be framed as digits
+        preparation = replace(preparation, kind="plain")
+    try:
+        return prepared(examples, preparation, progress), preparation
+    except InputError:
+        if (own := with_own_levels(preparation, examples)) == preparation:
+            raise
+    return prepared(examples, own, progress), own  # floats that the parent's range does not hold

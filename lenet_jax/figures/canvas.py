@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lenet_jax.errors import InputError
-from lenet_jax.storage import write_atomically
-from lenet_jax.text import shortened
+from lenet_jax.output.files import write_atomically
+from lenet_jax.output.text import shortened
 
 RIGHT, WRONG = "#1b6e3c", "#c2331f"
 
@@ -36,9 +36,9 @@ def literal(text: str, longest: int = 22) -> str:
 
 
 def show_image(axes: Axes, image: np.ndarray, **style: Any) -> None:
-    """Draw pixels without axes."""
+    """Draw grey or colour pixels without axes."""
     usual: dict[str, Any] = {"cmap": "gray", "interpolation": "nearest"}
-    axes.imshow(image, **usual | style)
+    axes.imshow(image[..., 0] if image.shape[2:] == (1,) else image, **usual | style)
     axes.set_axis_off()
 
 
@@ -53,7 +53,7 @@ def image_grid(
         row, column = divmod(i, 8)
         box = ((column + 0.14) / 8, (1.4 * (rows - 1 - row) + 0.1) / height, 0.09, 0.9 / height)
         axes = figure.add_axes(box)
-        show_image(axes, image[..., 0], vmin=0, vmax=255)
+        show_image(axes, image, vmin=0, vmax=255)
         axes.text(0.5, 1.05, caption, size=7.5, color=colour, ha="center", transform=axes.transAxes)
     if not len(images):
         figure.text(0.5, 0.4, "There are none.", ha="center")

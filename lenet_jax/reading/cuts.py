@@ -55,7 +55,7 @@ class _Mark(NamedTuple):
         image[self.ys - self.ys.min(), self.xs - self.xs.min()] = self.ink
         return image
 
-    def opinion(self) -> np.ndarray:
+    def classified(self) -> np.ndarray:
         """What the digit network makes of this mark alone."""
         return classify(shipped("digit"), frame_digit(self.image()))
 
@@ -104,9 +104,9 @@ def sweep(framed: np.ndarray) -> np.ndarray:
     network, width = shipped("line"), framed.shape[1]
     step = WINDOW[1] - 2 * _HALO
     padded = np.pad(framed, ((0, 0), (_HALO, _HALO + -width % step)))[..., None]
-    answers = [network.probabilities(padded[:, x : x + WINDOW[1]]) for x in range(0, width, step)]
+    answers = [network.classify(padded[:, x : x + WINDOW[1]]) for x in range(0, width, step)]
     inner = slice(_HALO // STRIDE, -_HALO // STRIDE)
-    return np.concatenate([np.asarray(answer)[inner, :NONE] for answer in answers])
+    return np.concatenate([answer[inner, :NONE] for answer in answers])
 
 
 def _find_peaks(votes: np.ndarray) -> list[_Peak]:
@@ -151,7 +151,7 @@ def _without_doubles(mark: _Mark, peaks: list[_Peak]) -> list[_Peak]:
     for i, (a, b) in enumerate(itertools.pairwise(peaks)):
         weaker = min(float(a.votes.sum()), float(b.votes.sum()), 0.98)
         alike = a.votes.argmax() == b.votes.argmax() and b.centre - a.centre < 3 * STRIDE
-        several = mark.opinion()[SEVERAL] if len(peaks) == 2 else 0.1 if alike else 0.5
+        several = mark.classified()[SEVERAL] if len(peaks) == 2 else 0.1 if alike else 0.5
         if weaker * (several + 0.2) < (1 - weaker) * (1 - several):
             kept = max(a, b, key=lambda peak: peak.votes.sum())
             return _without_doubles(mark, [*peaks[:i], kept, *peaks[i + 2 :]])
@@ -162,7 +162,7 @@ def _missed_digit(mark: _Mark, height: float) -> _Peak | None:
     """A full-sized mark that stands apart is a digit, if a doubtful one, when it looks like one."""
     if np.ptp(mark.ys) < 0.6 * height:
         return None
-    votes = mark.opinion()[:NONE]
+    votes = mark.classified()[:NONE]
     return _Peak(mark.middle, votes / 2) if votes.max() > 0.5 else None
 
 

@@ -1,10 +1,11 @@
 """Classifying a picture of one digit, or of whatever a run was trained on."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from lenet_jax.data.dataset import DIGITS
+from lenet_jax.data.labels import DIGITS
 from lenet_jax.pictures.decode import Source
 from lenet_jax.pictures.framing import NONE, SEVERAL, frame_digit, lone_digit
 from lenet_jax.pictures.page import Page, find_writing
@@ -40,21 +41,41 @@ class Prediction(NamedTuple):
 
 def predict(picture: Source, run: Trained | None = None) -> Prediction:
     """Classify a path, a Pillow image or an array, with the shipped network or with a `run`."""
+    picture = run.description.preparation.scaled(picture) if run else picture
     if run and run.description.preparation.kind == "plain":
-        crop = run.description.preparation(picture)
+        crop = as_crop(run.description.preparation(picture))
         return answer(classify(run, crop), run.classes)._replace(crop=crop)
     page = find_writing(picture)
     crop = frame_digit(lone_digit(page))
-    opinion = classify(shipped("digit"), crop) if page.lines else np.eye(12)[NONE]
-    if opinion[NONE] + opinion[SEVERAL] > _SUSPECT:
+    likelihoods = classify(shipped("digit"), crop) if page.lines else np.eye(12)[NONE]
+    if likelihoods[NONE] + likelihoods[SEVERAL] > _SUSPECT:
         # Framed as one digit, a long row is only a dash; the line network can count.
         count = sum(cut.presence > _SURELY for line in page.lines[:3] for cut in cut_line(line))
-        if count > 1 or opinion[NONE] + opinion[SEVERAL] * (count == 0) > _SURELY:
+        if count > 1 or likelihoods[NONE] + likelihoods[SEVERAL] * (count == 0) > _SURELY:
             return Prediction(None, 0.0, {}, SEVERAL_DIGITS if count > 1 else NO_DIGIT, crop, page)
     if run:
         return answer(classify(run, crop), run.classes)._replace(crop=crop, page=page)
-    found = answer(opinion[:NONE] / opinion[:NONE].sum(), DIGITS)
-    return found._replace(confidence=float(opinion[:NONE].max()), crop=crop, page=page)
+    return _likeliest_digit(likelihoods)._replace(crop=crop, page=page)
+
+
+def predict_each(data: str, run: Trained | None = None) -> Iterator[tuple[str | None, Prediction]]:
+    """For each image of a table, an array or an archive: its path if it has one, and the answer."""
+    network = run or shipped("digit")
+    dataset = network.unlabelled(data)
+    paths = [None] * len(dataset) if dataset.paths is None else dataset.paths
+    each = network.classify_all(dataset)
+    answers = (answer(row, run.classes) if run else _likeliest_digit(row) for row in each)
+    return zip(paths, answers, strict=True)
+
+
+def as_crop(image: np.ndarray) -> np.ndarray:
+    """A prepared image as an answer holds it: without an axis for the channels if it is grey."""
+    return image[..., 0] if image.shape[2] == 1 else image
+
+
+def _likeliest_digit(likelihoods: np.ndarray) -> Prediction:
+    digits = likelihoods[:NONE]
+    return answer(digits / digits.sum(), DIGITS)._replace(confidence=float(digits.max()))
 
 
 def answer(probabilities: np.ndarray, classes: tuple[str, ...]) -> Prediction:

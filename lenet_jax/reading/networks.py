@@ -62,8 +62,8 @@ def shipped(name: str) -> Trained:
 
 
 def classify(run: Trained, crop: np.ndarray) -> np.ndarray:
-    """Probabilities for one prepared image. One at a time, so there is one shape to compile."""
-    return np.asarray(run.probabilities(run.description.preparation.resized(crop)[..., None]))
+    """Probabilities for one framed digit."""
+    return run.classify(run.description.preparation.fitted(crop))
 
 
 def warm_up() -> None:

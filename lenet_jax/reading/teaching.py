@@ -1,15 +1,19 @@
 """Training the shipped networks on synthetic handwriting, through the ordinary loop."""
 
-import shutil
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import joblib
 import numpy as np
 
-from lenet_jax.cores import usable_cores
-from lenet_jax.data.dataset import DIGITS, Dataset, Progress
-from lenet_jax.data.sources import Splits, load_splits
+from lenet_jax.data.dataset import Dataset
+from lenet_jax.data.format_1 import split_by_position
+from lenet_jax.data.labels import DIGITS
+from lenet_jax.data.sources import load_splits
+from lenet_jax.data.splits import Splits
+from lenet_jax.output.terminal import Progress
 from lenet_jax.pictures.prepare import Preparation
 from lenet_jax.reading.networks import DIGIT_RECIPE, LINE_RECIPE
 from lenet_jax.recipes import Recipe
@@ -17,30 +21,38 @@ from lenet_jax.runs.checkpoints import save_checkpoint
 from lenet_jax.runs.trained import Trained
 from lenet_jax.synthesis.examples import digit_examples, line_examples
 
-LESSONS = {
-    "digit": (DIGIT_RECIPE, digit_examples, (*DIGITS, "none", "several"), 1_000_000),
-    "line": (LINE_RECIPE, line_examples, (*DIGITS, "none"), 400_000),
+
+class Training(NamedTuple):
+    """How one of the shipped networks is trained."""
+
+    recipe: Recipe
+    make_examples: Callable[..., tuple[np.ndarray, np.ndarray]]
+    classes: tuple[str, ...]
+    examples: int
+
+
+NETWORKS = {
+    "digit": Training(DIGIT_RECIPE, digit_examples, (*DIGITS, "none", "several"), 1_000_000),
+    "line": Training(LINE_RECIPE, line_examples, (*DIGITS, "none"), 400_000),
 }
-"""For each network: its recipe, what makes its examples, its classes and how many examples."""
 
 
 def synthesize(name: str, share: float, progress: Progress) -> Splits:
     """`share` of a network's examples. They come from MNIST's training set alone, and the writing
     in its test part from a twentieth of that set which the training part never sees."""
-    recipe, make, classes, count = LESSONS[name]
+    recipe, make, classes, count = NETWORKS[name]
     count = max(int(count * share), 100)
-    mnist = load_splits(Recipe(validation=0.05))
-    assert mnist.validation
+    for_training, for_testing = split_by_position(load_splits(Recipe()).train, 0.05)
     sets = []
     for source, total, first_seed in (
-        (mnist.train, count, 0),
-        (mnist.validation, count // 50, 10**6),
+        (for_training, count, 0),
+        (for_testing, count // 50, 10**6),
     ):
         by_digit = [source.images[source.labels == digit, ..., 0] for digit in range(10)]
         sizes = np.diff([*range(0, total, 2000), total]).tolist()
         jobs = (joblib.delayed(make)(n, by_digit, first_seed + i) for i, n in enumerate(sizes))
         pieces = []
-        for piece in joblib.Parallel(usable_cores(), return_as="generator")(jobs):
+        for piece in joblib.Parallel(-1, return_as="generator")(jobs):
             pieces.append(piece)
             progress(f"Synthesising {total:,} examples", len(pieces), len(sizes))
         images, labels = map(np.concatenate, zip(*pieces, strict=True))
@@ -56,8 +68,4 @@ def ship(trained: Trained, folder: Path) -> None:
         "epoch": np.array(trained.epoch),
     }
     folder.parent.mkdir(parents=True, exist_ok=True)
-    fresh = folder.with_name(f".{folder.name}")
-    shutil.rmtree(fresh, ignore_errors=True)
-    save_checkpoint(fresh, trained.description, arrays)
-    shutil.rmtree(folder, ignore_errors=True)
-    fresh.rename(folder)
+    save_checkpoint(folder, trained.description, arrays)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_jax.data.dataset import DIGITS
-from lenet_jax.pictures.decode import Source, decode
+from lenet_jax.data.labels import DIGITS
+from lenet_jax.pictures.decode import Source, decode_pixels
 from lenet_jax.pictures.framing import NONE, frame_digit
 from lenet_jax.pictures.ink import border_of
 from lenet_jax.pictures.page import Box, Page, find_writing
 from lenet_jax.reading.cuts import Cut, cut_line
-from lenet_jax.reading.digit import DOUBTFUL_BELOW, answer
+from lenet_jax.reading.digit import DOUBTFUL_BELOW, answer, as_crop
 from lenet_jax.reading.networks import classify, shipped
 from lenet_jax.runs.trained import Trained
 
@@ -45,12 +45,13 @@ class Reading(NamedTuple):
 
 def read(picture: Source, run: Trained | None = None) -> Reading:
     """Read a path, a Pillow image or an array. With a `run`, that names what is cut out."""
+    picture = run.description.preparation.scaled(picture) if run else picture
     page = find_writing(picture)
     plain = run is not None and run.description.preparation.kind == "plain"
-    grey = decode(picture).grey if plain else None
+    pixels = decode_pixels(picture, colour=True) if plain else None
     lines, digits = [], []
     for line in page.lines:
-        named = [_named(cut, page, len(lines), run, grey) for cut in cut_line(line)]
+        named = [_named(cut, page, len(lines), run, pixels) for cut in cut_line(line)]
         if found := [digit for digit in named if digit]:
             lines.append(_spaced(found))
             digits += found
@@ -58,35 +59,39 @@ def read(picture: Source, run: Trained | None = None) -> Reading:
 
 
 def _named(
-    cut: Cut, page: Page, line: int, run: Trained | None, grey: np.ndarray | None
+    cut: Cut, page: Page, line: int, run: Trained | None, pixels: np.ndarray | None
 ) -> Digit | None:
     (x, y), (height, width) = cut.origin, cut.ink.shape
     box = page.to_original((x, y, x + width, y + height))
     crop = frame_digit(cut.ink)
-    opinion = classify(shipped("digit"), crop)
-    if opinion[NONE] > cut.presence:
+    probabilities = classify(shipped("digit"), crop)
+    if probabilities[NONE] > cut.presence:
         return None
     if run:
-        crop = crop if grey is None else run.description.preparation(_square_around(box, grey))
+        if pixels is not None:
+            crop = as_crop(run.description.preparation(_square_around(box, pixels)))
         found = answer(classify(run, crop), run.classes)
     else:
         # The line network sees the neighbours and the classifier sees the digit larger. A cut
         # through touching digits damages them, so there the classifier counts for less.
         weight = 0.25 if cut.touching else 0.5
-        both = (opinion[:NONE] + 1e-3) ** weight * (cut.probabilities + 1e-3) ** (1 - weight)
+        both = (probabilities[:NONE] + 1e-3) ** weight * (cut.probabilities + 1e-3) ** (1 - weight)
         found = answer(both / both.sum(), DIGITS)
     confidence = found.confidence * cut.presence
     return Digit(str(found.label), confidence, box, line, found.probabilities, crop)
 
 
-def _square_around(box: Box, grey: np.ndarray) -> np.ndarray:
+def _square_around(box: Box, pixels: np.ndarray) -> np.ndarray:
     """The box's pixels amid paper, with the margin that pictures of one character usually have."""
     left, top, right, bottom = box
-    inside = grey[top : max(bottom, top + 1), left : max(right, left + 1)]
-    around = grey[max(top - 3, 0) : bottom + 3, max(left - 3, 0) : right + 3]
-    paper = np.median(border_of(around))
-    margins = [((int(1.4 * max(inside.shape)) - side) // 2,) * 2 for side in inside.shape]
-    return np.pad(inside, margins, constant_values=paper)
+    inside = pixels[top : max(bottom, top + 1), left : max(right, left + 1)]
+    around = pixels[max(top - 3, 0) : bottom + 3, max(left - 3, 0) : right + 3]
+    height, width, channels = inside.shape
+    down, across = ((int(1.4 * max(height, width)) - side) // 2 for side in (height, width))
+    square = np.empty((height + 2 * down, width + 2 * across, channels), np.uint8)
+    square[:] = np.median(border_of(around), 0)
+    square[down : down + height, across : across + width] = inside
+    return square
 
 
 def _spaced(digits: list[Digit]) -> str:

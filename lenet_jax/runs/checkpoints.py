@@ -7,8 +7,6 @@ import contextlib
 import hashlib
 import logging
 import os
-import secrets
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,40 +15,36 @@ from typing import Any
 import jax
 
 from lenet_jax.errors import DamageError, InputError
+from lenet_jax.output.files import replacing
 from lenet_jax.runs.description import ARRAYS, DIGESTS, FILE_NAME, Description, read_description
-from lenet_jax.storage import flush
 
 
 def save_checkpoint(folder: Path, description: Description, arrays: dict[str, Any]) -> None:
-    """Write a tree of NumPy arrays to a new folder, which appears whole or not at all."""
-    partial = folder.resolve().with_name(f".partial-{secrets.token_hex(4)}")
+    """Write a tree of NumPy arrays to a folder, which appears whole or not at all."""
     try:
-        partial.mkdir()
-        (partial / FILE_NAME).write_text(description.to_json(), encoding="utf-8")
-        _check_room(partial, arrays)
-        if jax.process_count() == 1:
-            _save_arrays(partial / ARRAYS, arrays)
-        else:
-            import joblib
+        with replacing(folder) as partial:
+            partial.mkdir()
+            (partial / FILE_NAME).write_text(description.to_json(), encoding="utf-8")
+            _check_room(partial, arrays)
+            if jax.process_count() == 1:
+                _save_arrays(partial / ARRAYS, arrays)
+            else:
+                import joblib
 
-            # In a cluster Orbax waits for every host to save, so a process outside it does.
-            joblib.Parallel(2)([joblib.delayed(_save_arrays)(partial / ARRAYS, arrays, "cpu")])
-        (partial / DIGESTS).write_bytes(_digests(partial))
-        for path in filter(Path.is_file, partial.rglob("*")):
-            flush(path)
-        partial.rename(folder)
+                # In a cluster Orbax waits for every host to save, so a process outside it does.
+                joblib.Parallel(2)([joblib.delayed(_save_arrays)(partial / ARRAYS, arrays, "cpu")])
+            (partial / DIGESTS).write_bytes(_digests(partial))
     except Exception as error:  # Orbax and TensorStore report a failed write as a ValueError
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise InputError(f"cannot save {folder}: {reason}; earlier checkpoints stand") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def verify_checkpoint(folder: Path) -> Description:
     """The checkpoint's description, once every file is known to be as it was written."""
     listed = (folder / DIGESTS).read_bytes() if (folder / DIGESTS).is_file() else b""
     if changed := set(listed.splitlines(True)) ^ set(_digests(folder).splitlines(True)):
-        name = max(changed, key=len)[66:].decode(errors="replace").strip() if listed else DIGESTS
+        _, _, name = max(changed, key=len).decode(errors="replace").strip().partition("  ")
+        name = name if listed and name else DIGESTS
         raise DamageError(f"checkpoint {folder} is damaged: {name} is altered or missing")
     try:
         return read_description(folder)

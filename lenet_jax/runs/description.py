@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib.metadata
 import json
 import platform
@@ -11,17 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from lenet_jax import __version__
-from lenet_jax.architecture import Architecture, Conv, Dense
+from lenet_jax.architecture import ACTIVATIONS, Activation
+from lenet_jax.data.labels import type_of_names
 from lenet_jax.errors import DamageError, InputError
 from lenet_jax.pictures.prepare import Preparation
-from lenet_jax.recipes import Recipe
+from lenet_jax.recipes import SOURCES, Recipe
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "run.json"
 ARRAYS, DIGESTS = "arrays", "SHA256SUMS"
 """What else a checkpoint's folder holds."""
 
-_ACTIVATIONS = (None, "relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu", "softplus")
+PLACES = (*SOURCES, "label_column")
+"""The settings that may change when the data has moved."""
 
 
 def _versions() -> dict[str, str]:
@@ -32,7 +35,7 @@ def _versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Description:
-    """All that is needed to use a run's weights or to continue it."""
+    """All that is needed to use a run's weights or to continue it, but for the user's own code."""
 
     recipe: Recipe
     classes: tuple[str, ...]
@@ -44,13 +47,18 @@ class Description:
     platform: str
     devices: int
     init_from: str = ""
+    label_type: str = "str"
+    supplied: dict[str, str] = field(default_factory=dict)
+    """The name of each model, optimizer, loss or set of variables that the user brought."""
+    begun_in_format: int = FORMAT
+    """A run keeps the rules by which its data was first read and split."""
     created: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
     versions: dict[str, str] = field(default_factory=_versions)
 
     def __post_init__(self) -> None:
         for layer in self.recipe.network.layers(1).values():
-            if layer.activation not in _ACTIVATIONS:
-                names = ", ".join(filter(None, _ACTIVATIONS))
+            if layer.activation not in (None, *ACTIVATIONS):
+                names = ", ".join(ACTIVATIONS)
                 raise InputError(f"a run can record only these activations, by name: {names}")
 
     def to_json(self) -> str:
@@ -64,37 +72,43 @@ def read_description(folder: Path) -> Description:
     try:
         stored = json.loads(path.read_bytes())
         if (version := stored.pop("format")) <= FORMAT:
-            return _from_fields(stored)
-    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            return _from_fields(stored, version)
+    except Exception as error:  # the file may hold any JSON at all
         raise DamageError(f"{path} is damaged or missing ({error})") from error
     raise InputError(
         f"{folder} is in run format {version}, newer than this lenet-jax reads ({FORMAT}): upgrade"
     )
 
 
-def with_latest_places(description: Description, run_folder: Path) -> Description:
-    """A checkpoint's description, with the data where its run was last told that it is."""
+def latest_description(run_folder: Path, description: Description) -> Description:
+    """The run's own copy of a checkpoint's `description`, which knows where its data has moved
+    and how far it was extended. Without a sound one, it is `description` itself."""
     with contextlib.suppress(InputError):
-        latest = read_description(run_folder)
-        if latest.created == description.created:
-            places = {"data": latest.recipe.data, "test_data": latest.recipe.test_data}
-            recipe = dataclasses.replace(description.recipe, **places)
-            return dataclasses.replace(description, recipe=recipe)
+        if (latest := read_description(run_folder)).created == description.created:
+            return latest
     return description
 
 
-def _from_fields(stored: dict[str, Any]) -> Description:
-    network = stored["recipe"]["network"]
-    network |= {
-        "convs": tuple(Conv(**layer) for layer in network["convs"]),
-        "hidden": tuple(Dense(**layer) for layer in network["hidden"]),
-        "size": tuple(network["size"]),
-    }
-    stored |= {
-        "recipe": Recipe(**stored["recipe"] | {"network": Architecture(**network)}),
-        "classes": tuple(map(str, stored["classes"])),
-        "preparation": Preparation(stored["preparation"]["kind"], network["size"]),
-        "created": datetime.fromisoformat(stored["created"]).astimezone(UTC).isoformat(),
-        "devices": min(max(int(stored["devices"]), 1), 4096),
-    }
-    return Description(**stored)
+def with_places_of(description: Description, latest: Description) -> Description:
+    """`description`, with the data where `latest` has it."""
+    places = {name: getattr(latest.recipe, name) for name in PLACES}
+    return dataclasses.replace(
+        description, recipe=dataclasses.replace(description.recipe, **places)
+    )
+
+
+def _from_fields(stored: dict[str, Any], version: int) -> Description:
+    if version == 1:
+        stored |= {"begun_in_format": 1, "label_type": type_of_names(stored["classes"])}
+    stored["created"] = datetime.fromisoformat(stored["created"]).astimezone(UTC).isoformat()
+    stored["devices"] = min(max(int(stored["devices"]), 1), 4096)
+    return _converter().structure(stored, Description)
+
+
+@functools.cache
+def _converter() -> Any:
+    import cattrs
+
+    converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+    converter.register_structure_hook(Activation, lambda name, _: name)  # pyright: ignore
+    return converter

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ import filelock
 import numpy as np
 
 from lenet_jax.errors import DamageError, InputError
+from lenet_jax.output.files import PARTIAL, remove, write_atomically
 from lenet_jax.runs.description import (
     ARRAYS,
     DIGESTS,
@@ -21,12 +21,12 @@ from lenet_jax.runs.description import (
     Description,
     read_description,
 )
-from lenet_jax.storage import write_atomically
 
 Metrics = dict[str, float]
 
 SWEEP_MARKER = "sweep.json"
 
+_DATE = "%Y%m%d-%H%M%S"
 _EPOCH = re.compile(r"epoch-(\d+)")
 
 
@@ -61,7 +61,7 @@ class Run:
         for line in self._read("metrics.jsonl").splitlines():
             with contextlib.suppress(ValueError, AttributeError, KeyError, TypeError):
                 row = {name: value + 0 for name, value in json.loads(line).items()}
-                if row.keys() >= {"epoch", "loss", "acc", "test_loss", "test_acc"}:
+                if row.keys() >= {"epoch", "loss"}:
                     rows.append(row)
         return rows
 
@@ -87,8 +87,8 @@ class Run:
         write_atomically(self.path / "losses.f32", losses.tobytes())
         for later in (self.checkpoint(saved) for saved in self.saved_epochs() if saved > epoch):
             later.replace(new_folder(self.path, f"damaged-{later.name}") / later.name)
-        for partial in self.path.glob(".partial-*"):
-            shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
+        for partial in self.path.glob(f"{PARTIAL}*"):
+            remove(partial)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -127,7 +127,7 @@ def new_folder(parent: Path, name: str) -> Path:
 
 def dated(name: str) -> str:
     """A folder name that sorts by time."""
-    return f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    return f"{datetime.now().strftime(_DATE)}-{name}"
 
 
 def find_runs(path: Path) -> list[Run]:
@@ -175,7 +175,9 @@ def _is_run(path: Path) -> bool:
 
 
 def _is_dated(path: Path) -> bool:
-    return bool(re.match(r"\d{8}-\d{6}-", path.name))
+    with contextlib.suppress(ValueError):
+        return bool(datetime.strptime("-".join(path.name.split("-")[:2]), _DATE))
+    return False
 
 
 def _created(run: Run) -> str:

@@ -1,1 +1,1 @@
-"""Training: `step` is pure, `epoch` runs it over devices, `loop` logs and saves."""
+"""Training: `step` is pure, `epoch` runs it over devices, and `loop` goes from start to end."""

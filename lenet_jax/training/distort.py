@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
+from lenet_jax import kernels
 from lenet_jax.recipes import Distortion
 
 _GRID = 5
@@ -13,8 +14,8 @@ _GRID = 5
 
 
 def distort(
-    limits: Distortion, keys: Array, images: UInt8[Array, "batch height width 1"]
-) -> Float[Array, "batch height width 1"]:
+    limits: Distortion, keys: Array, images: UInt8[Array, "batch height width channels"]
+) -> Float[Array, "batch height width channels"]:
     """Each image changed at random under its own key, as floats in [0, 1]."""
     _, height, width, _ = images.shape
     draws = jax.vmap(lambda key: jax.random.uniform(key, (8 + 2 * _GRID**2,), minval=-1))(keys)
@@ -38,34 +39,16 @@ def distort(
     offsets = limits.warp * normal.reshape(-1, 2, _GRID**2).swapaxes(0, 1)
     # Where each pixel comes from is linear in these few numbers, so it is one matrix product.
     rows, cols = jnp.concatenate([affine.swapaxes(1, 2), offsets], -1) @ _basis(height, width)
-    pixels = _sample(images[..., 0], rows, cols)
+    pixels = kernels.sample_bilinear(images, rows, cols) * (1 / 255)
     if limits.power != 1:
-        pixels = jnp.exp(jnp.log(pixels) * (limits.power**power)[:, None])
+        pixels = jnp.exp(jnp.log(pixels) * (limits.power**power)[:, None, None])
     return pixels.reshape(images.shape)
 
 
 def _basis(height: int, width: int) -> Float[Array, "terms pixels"]:
+    """Each pixel's row, column, the number one, and its weight for each of the warp's offsets."""
     rows, cols = jnp.indices((height, width), jnp.float32)
     linear = jnp.stack([rows - (height - 1) / 2, cols - (width - 1) / 2, jnp.ones_like(rows)])
     knots = jnp.eye(_GRID**2).reshape(-1, _GRID, _GRID)
     smooth = jax.image.resize(knots, (len(knots), height, width), "bicubic")
     return jnp.concatenate([linear, smooth]).reshape(-1, height * width)
-
-
-def _sample(images: Array, rows: Array, cols: Array) -> Array:
-    """Bilinear samples in [0, 1], repeating the edge. A pixel's neighbours share one word with it,
-    so that one gather fetches all four."""
-    count, height, width = images.shape
-    wide = jnp.pad(images, ((0, 0), (0, 1), (0, 1))).astype(jnp.uint32)
-    words = (
-        wide[:, :-1, :-1] | wide[:, :-1, 1:] << 8 | wide[:, 1:, :-1] << 16 | wide[:, 1:, 1:] << 24
-    )
-    rows, cols = jnp.clip(rows, 0, height - 1), jnp.clip(cols, 0, width - 1)
-    top, left = jnp.floor(rows), jnp.floor(cols)
-    index = (top * width + left).astype(jnp.int32) + height * width * jnp.arange(count)[:, None]
-    words, index = jax.lax.optimization_barrier((words.ravel(), index))
-    word = words.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    word = jax.lax.optimization_barrier(word)
-    a, b, c, d = ((word >> shift & 255).astype(jnp.float32) for shift in (0, 8, 16, 24))
-    upper, lower = a + (b - a) * (cols - left), c + (d - c) * (cols - left)
-    return jnp.maximum(upper + (lower - upper) * (rows - top), 0) * (1 / 255)

@@ -2,110 +2,94 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int
 
-from lenet_jax import devices
-from lenet_jax.architecture import Architecture, summarize
-from lenet_jax.training.step import State, train_step
+from lenet_jax import devices, kernels
+from lenet_jax.kernels import tuning
+from lenet_jax.layers.sharing import Share
+from lenet_jax.training.state import State
+from lenet_jax.training.step import train_step
 
 PADDING = -1
 """Stands for no example in a batch of indices."""
 
-_CHUNK_PRODUCTS = {True: 1e10, False: 1e12}
-"""Forward multiply-adds in one chunk, on CPU and otherwise: about a second's work at most."""
-_CHUNK_STEPS = 2048
-_GPU_UNROLL = 4
-_PIECE = 64
+Data = tuple[Array, Array]
+"""All the training images and their labels, on every device."""
+Step = Callable[[State, Data, Array, bool], tuple[State, Array]]
 
 
 def shuffled_batches(
-    seeds: Sequence[int], epoch: int, examples: int, batch_size: int
-) -> Int[np.ndarray, "runs steps batch"]:
-    """For each seed, every example's index once. The order depends on nothing but the arguments,
+    seed: int, epoch: int, examples: Int[np.ndarray, " count"], batch_size: int
+) -> Int[np.ndarray, "steps batch"]:
+    """Each of the indices in `examples` once. The order depends on nothing but the arguments,
     which is what lets a resumed run match an unbroken one."""
-    batch_size = min(batch_size, examples)
-    orders = {s: np.random.default_rng([s, epoch]).permutation(examples) for s in set(seeds)}
-    order = np.array([orders[seed] for seed in seeds], np.int32)
-    order = np.pad(order, ((0, 0), (0, -examples % batch_size)), constant_values=PADDING)
-    return order.reshape(len(seeds), -1, batch_size)
+    batch_size = min(batch_size, len(examples))
+    order = np.random.default_rng([seed, epoch]).permutation(examples).astype(np.int32)
+    order = np.pad(order, (0, -len(order) % batch_size), constant_values=PADDING)
+    return order.reshape(-1, batch_size)
 
 
-def stack(states: Sequence[State], mesh: Mesh) -> State:
-    """Several runs' states as one on the mesh, with a leading axis over the runs."""
-    return devices.place(jax.tree.map(lambda *leaves: np.stack(leaves), *states), mesh)
-
-
-def unstack(stacked: State) -> list[State]:
-    """Each run's state, on the host."""
-    host = jax.device_get(stacked)
-    return [jax.tree.map(lambda leaf, i=i: leaf[i, ...], host) for i in range(len(host.step))]
+def step_on_batch(
+    state: State, data: Data, batch: Int[Array, " batch"], on_cpu: bool
+) -> tuple[State, Array]:
+    """One device's part in a step on the examples that `batch` lists."""
+    device_count = lax.axis_size(devices.AXIS)
+    axis_name = devices.AXIS if device_count > 1 else None
+    device, size = lax.axis_index(axis_name) if axis_name else 0, len(batch) // device_count
+    rows = batch.reshape(device_count, size)[device]
+    images, labels = (kernels.take_rows(array, jnp.maximum(rows, 0)) for array in data)
+    can_be_cut = on_cpu and state.network.is_divisible and not state.collections
+    piece = tuning.gradient_piece(state.network.cost, size) if can_be_cut else None
+    share = Share(rows != PADDING, device * size + jnp.arange(size), axis_name, piece)
+    return train_step(state, images, labels, share)
 
 
 def train_epoch(
-    stacked: State,
-    data: tuple[Array, Array],
-    batches: Int[np.ndarray, "runs steps batch"],
+    state: State,
+    data: Data,
+    batches: Int[np.ndarray, "steps ... batch"],
     mesh: Mesh,
+    step: Step = step_on_batch,
 ) -> Iterator[tuple[State, np.ndarray]]:
-    """Train on `batches`, yielding after each chunk the state and the (runs, steps) losses."""
-    runs, steps, batch_size = batches.shape
-    model, on_cpu = stacked.model, devices.is_cpu(mesh)
-    products = sum(row.products for row in summarize(model.architecture, model.num_classes))
-    longest = min(_CHUNK_PRODUCTS[on_cpu] / (products * batch_size * runs), _CHUNK_STEPS)
-    chunks = min(math.ceil(steps / longest), steps)
-    unroll = 1 if on_cpu or runs > 1 else _GPU_UNROLL
-    # Chunks of one length need one compilation; the few steps of padding change nothing.
-    length = math.ceil(steps / chunks / unroll) * unroll
-    pieces = _pieces(model.architecture, -(-batch_size // mesh.size)) if on_cpu else 1
-    padding = ((0, 0), (0, -steps % length), (0, -batch_size % (mesh.size * pieces)))
-    batches = np.pad(batches, padding, constant_values=PADDING)
-    run_chunk = compiled_chunk(mesh, unroll, pieces)
-    for first in range(0, steps, length):
-        chunk = devices.place(batches[:, first : first + length], mesh)
-        stacked, losses = run_chunk(stacked, *data, chunk)
-        yield stacked, np.asarray(losses)[:, : steps - first]
+    """Train on `batches`, yielding after each chunk of them the state and its steps' losses."""
+    run_chunk = compiled_chunk(mesh, step)
+    for chunk, real_steps in _chunks(state, batches, mesh):
+        state, losses = run_chunk(state, data, *devices.place((chunk, np.int32(real_steps)), mesh))
+        yield state, np.asarray(losses)[:real_steps]
 
 
 @functools.cache
-def compiled_chunk(mesh: Mesh, unroll: int = 1, pieces: int = 1) -> Any:
-    """The jitted function (stacked state, images, labels, batches) -> (stacked state, losses)."""
-    axis_name = devices.AXIS if mesh.size > 1 else None
+def compiled_chunk(mesh: Mesh, step: Step = step_on_batch) -> Any:
+    """The jitted function (state, data, batches, how many of them are real) -> (state, losses)."""
+    on_cpu = devices.is_cpu(mesh)
 
-    def train_chunk(stacked: State, images: Array, labels: Array, batches: Array) -> Any:
-        def step(state: State, batch: Array) -> tuple[State, Array]:
-            own = batch.reshape(mesh.size, -1)[lax.axis_index(axis_name) if axis_name else 0]
-            rows = jnp.maximum(own, 0)
-            pixels = _take(images.reshape(len(images), -1), rows).reshape(-1, *images.shape[1:])
-            batch_labels, mask = _take(labels, rows), own != PADDING
-            new, loss = train_step(state, pixels, batch_labels, mask, axis_name, pieces)
-            real = batch[0] != PADDING
-            keep = jax.tree.map(lambda a, b: a if a is b else jnp.where(real, a, b), new, state)
-            return keep, loss
+    def train_chunk(state: State, data: Data, batches: Array, count: Array) -> tuple[State, Array]:
+        def take_step(state: State, batch: Array) -> tuple[State, Array]:
+            return step(state, data, batch, on_cpu)
 
-        def scan(state: State, batches: Array) -> tuple[State, Array]:
-            return lax.scan(step, state, batches, unroll=unroll)
-
-        if len(batches) > 1:
-            return jax.vmap(scan)(stacked, batches)
-        alone = jax.tree.map(lambda leaf: leaf[0], (stacked, batches))
-        return jax.tree.map(lambda leaf: leaf[None], scan(*alone))
+        return kernels.scan_first(take_step, state, batches, count, on_cpu)
 
     return devices.compile_over(mesh, train_chunk, PartitionSpec(), PartitionSpec())
 
 
-def _pieces(network: Architecture, examples: int) -> int:
-    """Into how many pieces to cut a core's share of a batch, so that its windows fit the cache."""
-    coupled = any(c.batch_norm for c in network.convs) or any(d.dropout for d in network.hidden)
-    return 1 if coupled or not network.convs or examples <= 4 * _PIECE else examples // _PIECE
-
-
-def _take(array: Array, rows: Array) -> Array:
-    return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def _chunks(state: State, batches: np.ndarray, mesh: Mesh) -> Iterator[tuple[np.ndarray, int]]:
+    """Chunks of one shape, padded as need be, and how many of each one's steps are real."""
+    if not state.network.is_divisible and PADDING in batches[-1]:
+        # This network would see the padding, so the short batch gets a compilation of its own.
+        yield from _chunks(state, batches[:-1], mesh)
+        yield batches[-1:, batches[-1] != PADDING], 1
+        return
+    steps, examples = len(batches), math.prod(batches.shape[1:])
+    length = tuning.steps_per_call(state.network.cost, steps, examples, devices.is_cpu(mesh))
+    filling = np.zeros((batches.ndim, 2), int)
+    filling[0, 1], filling[-1, 1] = -steps % length, -batches.shape[-1] % mesh.size
+    batches = np.pad(batches, filling, constant_values=PADDING)
+    for first in range(0, steps, length):
+        yield batches[first : first + length], min(steps - first, length)

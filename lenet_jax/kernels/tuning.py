@@ -1,0 +1,94 @@
+"""The constants that speed depends on, and the sizes that follow from them.
+
+They were measured on two cores of AMD EPYC processors (Zen 3 and Zen 5) and on an NVIDIA H100.
+"""
+
+import math
+from typing import NamedTuple
+
+VECTOR_BATCH = 4
+"""From this size on, a batch is worth rearranging so that it fills vector registers."""
+FOLDED_OUTPUTS = 16
+"""A convolution with more output channels fills those registers without being folded."""
+FEW_INPUTS = 3
+"""So few input channels mark a first layer, whose weights' gradient is a tiny matrix."""
+WINOGRAD_INPUTS = 16
+"""With fewer input channels, Winograd's transforms cost more than its products save."""
+LARGEST_KERNEL = 7
+"""`accelerate` leaves larger kernels to XLA, since their patches would fill the memory."""
+ROUNDING_ERRORS = 8
+"""A sum is taken for zero within so many rounding errors of its terms' size."""
+
+LARGEST_WHOLE_BATCH = 400
+"""On CPU a larger batch goes through a block in pieces, whose windows fit the cache."""
+
+MAX_CPU_DEVICES = 8
+"""Beyond this a default batch leaves each core too little to outweigh summing the gradients."""
+
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Each device has one core, so an order that keeps data in its cache beats a parallel one.
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    # Before jax 0.12 this pass drops our barriers ahead of the fusion that they are to guide.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
+# A GPU step is some fifty tiny kernels. These put the whole loop in one CUDA graph and let kernels
+# that do not depend on each other overlap.
+GPU_OPTIONS = {
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE,CONDITIONAL",
+    "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+}
+
+
+def block_piece(batch: int) -> int:
+    """Equal pieces of at most 112 images: whole vectors, but no power of two, whose strides would
+    collide in the cache."""
+    return 8 * math.ceil(batch / math.ceil(batch / 112) / 8)
+
+
+class Cost(NamedTuple):
+    """What a network costs for one image."""
+
+    products: int
+    """Multiply-adds in the forward pass."""
+    parameters: int
+    has_stock_convolution: bool
+    """Whether a CPU would run XLA's own convolution, which is tens of times slower in a loop."""
+
+
+def steps_per_call(cost: Cost, steps: int, examples: int, on_cpu: bool) -> int:
+    """Into chunks of what length to cut `steps` steps of `examples` images: about a second's work
+    at most, and all equal, so that one compilation serves."""
+    if on_cpu and cost.has_stock_convolution:
+        return 1
+    products_per_call = 1e10 if on_cpu else 1e12
+    longest = min(products_per_call / max(cost.products * examples, 1), 2048)
+    chunks, unroll = min(math.ceil(steps / longest), steps), steps_unrolled(on_cpu)
+    return math.ceil(steps / chunks / unroll) * unroll
+
+
+def steps_unrolled(on_cpu: bool, is_stacked: bool = False) -> int:
+    """On a GPU, one step's last kernels can then overlap the next one's first. Stacked runs fill it
+    without that."""
+    return 1 if on_cpu or is_stacked else 4
+
+
+def gradient_piece(cost: Cost, examples: int) -> int:
+    """How many of a core's `examples` to differentiate at a time, so that they fit its cache."""
+    mostly_dense = cost.products < 2 * cost.parameters  # then it is the weights that fill it
+    if examples <= 256 or mostly_dense or cost.has_stock_convolution:
+        return examples
+    return math.ceil(examples / (examples // 64))
+
+
+def evaluation_block(cost: Cost, examples: int, pixels: int, on_cpu: bool) -> tuple[int, int]:
+    """How many images a device scores in one call, and how many at a time within that call."""
+    piece = max((64 if on_cpu else 5120) // max(pixels // 28**2, 1), 1)
+    if examples <= 16 * piece or (on_cpu and cost.has_stock_convolution):
+        return piece, piece
+    return piece * (20 if on_cpu else 2), piece
+
+
+def runs_stacked(cost: Cost, batch_size: int, on_cpu: bool) -> int:
+    """How many of a sweep's runs train together. One fills a CPU; elsewhere memory is the limit."""
+    return 1 if on_cpu else max(int(3e9 / (cost.products * batch_size)), 1)

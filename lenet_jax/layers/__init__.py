@@ -1,0 +1,1 @@
+"""What our networks are made of, and how layers behave on a share of a batch."""

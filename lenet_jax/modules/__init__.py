@@ -1,0 +1,1 @@
+"""Any Flax module as something to train: `network` calls it, `users` loads and checks it."""

@@ -1,0 +1,1 @@
+"""Writing to terminals and files, safely."""
