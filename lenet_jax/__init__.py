@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lenet_jax.kernels import accelerate
     from lenet_jax.reading import read
+    from lenet_jax.reading.teaching import teach
     from lenet_jax.recipes import Recipe
     from lenet_jax.runs.trained import load_run
+    from lenet_jax.tables.reading import read_table
     from lenet_jax.training.loop import train
 
 __version__ = "0.2.0"
-__all__ = ["Recipe", "accelerate", "load_run", "read", "train"]
+__all__ = ["Recipe", "accelerate", "load_run", "read", "read_table", "teach", "train"]
 
 _MODULES = {
     "Recipe": "recipes",
     "accelerate": "kernels",
     "load_run": "runs.trained",
     "read": "reading",
+    "read_table": "tables.reading",
+    "teach": "reading.teaching",
     "train": "training.loop",
 }
 

@@ -67,10 +67,17 @@ class Classifier(struct.PyTreeNode):
         """How likely each class is."""
         return probabilities(self.recipe, self.logits(images))
 
+    def classify(self, image: np.ndarray) -> np.ndarray:
+        """The same for one image, outside any transformation. There is one shape to compile."""
+        return np.asarray(_probabilities(self, image[None]))[0]
+
     def score(self, images: Array, labels: Array) -> Scores:
         """Each example's results: the network takes the batch, and the rest is mapped over it."""
         score_one = functools.partial(score_logits, self.recipe, self.own_loss)
         return jax.vmap(score_one)(self.logits(images), labels)
+
+
+_probabilities = jax.jit(Classifier.probabilities)
 
 
 def score_logits(

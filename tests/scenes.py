@@ -8,7 +8,7 @@ from PIL import Image
 
 from lenet_jax.data.sources import load_splits
 from lenet_jax.recipes import Recipe
-from lenet_jax.synthesis.writing import write_row
+from lenet_jax.synthesis.digits.writing import write_row
 
 
 @functools.cache

@@ -41,11 +41,11 @@ def test_every_format_gives_the_same_greys(tmp_path, suffix, mode):
     Image.fromarray(RAMP).convert(mode).save(
         tmp_path / f"a.{suffix}", **{} if suffix == "tiff" else {"quality": 95}
     )
-    np.testing.assert_allclose(decode(tmp_path / f"a.{suffix}").grey, RAMP, atol=5)
+    np.testing.assert_allclose(decode(tmp_path / f"a.{suffix}").pixels, RAMP, atol=5)
 
 
 def test_heic():
-    np.testing.assert_allclose(decode(ROOT / "tests/fixtures/ramp.heic").grey, RAMP, atol=5)
+    np.testing.assert_allclose(decode(ROOT / "tests/fixtures/ramp.heic").pixels, RAMP, atol=5)
 
 
 @pytest.mark.parametrize("pixels", [RAMP, RAMP * np.uint16(257)], ids=["8", "16"])
@@ -53,12 +53,12 @@ def test_a_tiff_in_which_zero_is_white(tmp_path, pixels):
     Image.fromarray(pixels).save(path := tmp_path / "a.tif")
     black_is_zero = struct.pack("<HHIH", ExifTags.Base.PhotometricInterpretation, 3, 1, 1)
     path.write_bytes(path.read_bytes().replace(black_is_zero, black_is_zero[:-2] + bytes(2)))
-    np.testing.assert_array_equal(decode(path).grey, 255 - RAMP)
+    np.testing.assert_array_equal(decode(path).pixels, 255 - RAMP)
 
 
 def test_a_tiff_in_lab(tmp_path):
     Image.fromarray(RAMP).convert("RGB").convert("LAB").save(tmp_path / "a.tif")
-    np.testing.assert_allclose(decode(tmp_path / "a.tif").grey, RAMP, atol=3)
+    np.testing.assert_allclose(decode(tmp_path / "a.tif").pixels, RAMP, atol=3)
 
 
 def test_colour_is_kept_and_transparency_gets_a_background():
@@ -71,7 +71,7 @@ def test_colour_is_kept_and_transparency_gets_a_background():
 @pytest.mark.parametrize("suffix", ["png", "tiff"])
 def test_sixteen_bits_are_scaled_not_clipped(tmp_path, suffix):
     Image.fromarray(RAMP * np.uint16(257)).save(tmp_path / f"a.{suffix}")
-    np.testing.assert_array_equal(decode(tmp_path / f"a.{suffix}").grey, RAMP)
+    np.testing.assert_array_equal(decode(tmp_path / f"a.{suffix}").pixels, RAMP)
 
 
 @pytest.mark.parametrize("ink, paper", [(0, 255), (255, 0)])
@@ -79,7 +79,7 @@ def test_sixteen_bits_are_scaled_not_clipped(tmp_path, suffix):
 def test_transparency_contrasts_with_the_ink(ink, paper, hidden):
     alpha = np.eye(20, dtype=np.uint8) * 255
     picture = np.dstack([np.where(alpha, ink, hidden).astype(np.uint8), alpha])
-    np.testing.assert_array_equal(decode(picture).grey, np.where(alpha, ink, paper))
+    np.testing.assert_array_equal(decode(picture).pixels, np.where(alpha, ink, paper))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_transparency_contrasts_with_the_ink(ink, paper, hidden):
 )
 def test_a_transparent_colour_at_any_depth(tmp_path, depth, colour, row, clear):
     path = png(tmp_path / "a.png", 4, 1, depth, colour, [row], [(b"tRNS", clear)])
-    assert decode(path).grey.tolist() == [[0, 255, 255, 255]]
+    assert decode(path).pixels.tolist() == [[0, 255, 255, 255]]
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])

@@ -17,8 +17,8 @@ from lenet_jax.output import terminal
 from lenet_jax.training.signals import interrupt
 
 COMMANDS = (
-    *("train", "evaluate", "sweep", "predict", "read", "recipes", "summary"),
-    *("runs", "inspect", "plot", "export", "demo", "train-reader"),
+    *("train", "evaluate", "sweep", "predict", "read", "table", "teach", "demo"),
+    *("recipes", "summary", "runs", "inspect", "plot", "export", "train-reader"),
 )
 
 
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the shell; `print` would then use the other
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    parser = _Parser(prog="lenet-jax", description="Train LeNet, and read handwritten digits.")
+    parser = _Parser(prog="lenet-jax", description="Train LeNet, and read handwritten numbers.")
     parser.add_argument("--version", action="version", version=f"lenet-jax {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:

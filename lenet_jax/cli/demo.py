@@ -1,17 +1,17 @@
-"""Open a local page on which to draw digits or drop a photo."""
+"""Open a local page on which to draw numbers or drop photos, and to correct what is read."""
 
 import argparse
-import os
-import signal
-import tempfile
+import threading
+import webbrowser
 
 from lenet_jax.cli import flags
 from lenet_jax.cli.extras import require
 from lenet_jax.errors import InputError
+from lenet_jax.output import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_ckpt_flags(parser)
+    flags.add_reader_flags(parser)
     parser.add_argument("--port", type=int, metavar="N", help="(the first free one from 7860)")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
@@ -19,11 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.port is not None and not 0 < args.port < 65536:
         raise InputError("--port must be from 1 to 65535")
-    require("gradio", "demo")
-    with tempfile.TemporaryDirectory(prefix="lenet-jax-") as uploads:
-        # Gradio would leave people's photos in a shared temporary folder, and report its use.
-        os.environ |= {"GRADIO_TEMP_DIR": uploads, "GRADIO_ANALYTICS_ENABLED": "False"}
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        from lenet_jax.demo import serve
+    require("flask", "demo")
+    from lenet_jax.demo.server import HOST, application, listening
 
-        serve(flags.load_ckpt(args), args.port, not args.no_browser)
+    options = flags.reading_options(args)
+    about = f"Read by {args.reader or 'the shipped networks'}."
+    if options.run:
+        about += f" Digits are named by the run {options.run.path}."
+    server = listening(application(options, about), args.port)
+    address = f"http://{HOST}:{server.port}"
+    terminal.say(f"The page is at {address} until you press Ctrl-C.")
+    if not args.no_browser:
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    server.serve_forever()

@@ -10,7 +10,7 @@ from lenet_jax.overrides import NETWORK_SETTINGS
 from lenet_jax.recipes import RECIPES, SETTINGS
 
 if TYPE_CHECKING:
-    from lenet_jax.runs.trained import Trained
+    from lenet_jax.reading.spelling import Options
 
 _PLACEHOLDERS = {str: "SOURCE", int: "N", float: "X"}
 
@@ -90,21 +90,28 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add_model_flag(parser)
 
 
-def add_ckpt_flags(parser: argparse.ArgumentParser) -> None:
-    """For commands that read pictures: the run to use, which `load_ckpt` loads."""
+def add_reader_flags(parser: argparse.ArgumentParser, whole_numbers: bool = True) -> None:
+    """For commands that read pictures: with what, and what to expect. See `reading_options`."""
+    parser.add_argument("--reader", type=Path, metavar="DIR", help="read with what `teach` made")
     parser.add_argument("--ckpt", type=Path, metavar="RUN", help="classify with a run of your own")
     add_model_flag(parser)
+    parser.set_defaults(chars=None, pattern=None)
+    if whole_numbers:
+        parser.add_argument("--chars", help="the only characters to expect, such as 0123456789")
+        parser.add_argument("--pattern", metavar="REGEX", help="mark what does not fit it")
 
 
-def load_ckpt(args: argparse.Namespace) -> "Trained | None":
-    """Start JAX for reading pictures, and load `--ckpt` if it is given."""
+def reading_options(args: argparse.Namespace) -> "Options":
+    """Start JAX for reading pictures, and load the networks that the flags name."""
     from lenet_jax import devices
+    from lenet_jax.reading.spelling import options_of
     from lenet_jax.runs.trained import load_run
 
     if args.model and not args.ckpt:
         raise InputError("--model needs --ckpt, the run that holds its weights")
     devices.start(cpu_devices=1)
-    return load_run(args.ckpt, args.model) if args.ckpt else None
+    run = load_run(args.ckpt, args.model) if args.ckpt else None
+    return options_of(run, args.reader, args.chars, args.pattern)
 
 
 def add_force_flag(parser: argparse.ArgumentParser) -> None:

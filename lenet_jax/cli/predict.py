@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lenet_jax.cli import batch, flags
 from lenet_jax.errors import InputError
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    batch.add_arguments(parser, "files or folders; or tables, arrays and archives of many images")
+    about = "pictures, PDFs or folders; or tables, arrays and archives of many images"
+    batch.add_arguments(parser, about, numbers=False)
     parser.add_argument(
         "--submission", type=Path, metavar="FILE", help="write only ImageId,Label, as Kaggle wants"
     )
@@ -27,24 +28,29 @@ def run(args: argparse.Namespace) -> int:
     from lenet_jax.reading.digit import predict, predict_each
 
     flags.check_output(args.submission, args.force)
-    paths, trained = batch.begin(args)
-    has_rows = any(map(holds_many_images, paths))
-    if has_rows and args.explain:
+    pages, options = batch.begin(args)
+    tables = [page for page in pages if isinstance(page, str) and holds_many_images(page)]
+    if tables and args.explain:
         raise InputError("--explain draws one picture, not a table of them")
 
-    def answer(path: str) -> Iterable[batch.Record]:
-        if holds_many_images(path):
-            each = enumerate(predict_each(path, trained), 1)
-            return (_record(own or path, found) | {"row": row} for row, (own, found) in each)
-        found = predict(path, trained)
-        batch.explain(args, path, found)
-        return [_record(path, found)]
+    def answer(page: Any) -> Iterable[batch.Record]:
+        if page in tables:
+            each = enumerate(predict_each(page, options.run), 1)
+            return (
+                _record(found)
+                | {"path": own or page, "name": f"{own or page}, row {row}", "row": row}
+                for row, (own, found) in each
+            )
+        found = predict(page, options.run, reader=options.network)
+        batch.explain(args, page, found)
+        return [_record(found)]
 
-    records = batch.answers(paths, answer, trained is None)
+    records = batch.answers(pages, answer)
     if args.submission:
         return _submit(list(records), args)
-    columns = ("path", *["row"] * has_rows, "label", "confidence", "doubtful", "note")
-    return batch.report(args, records, _show, columns, lambda r: [[r.get(c) for c in columns]])
+    columns = ["path", *["row"] * bool(tables), "label", "confidence", "doubtful", "note"]
+    columns += ["page"] * any(hasattr(page, "file") for page in pages)
+    return batch.report(args, records, _show, {args.csv: lambda rows: batch.as_csv(columns, rows)})
 
 
 def _submit(records: list[batch.Record], args: argparse.Namespace) -> int:
@@ -53,16 +59,15 @@ def _submit(records: list[batch.Record], args: argparse.Namespace) -> int:
         raise InputError("--submission goes without --csv and --json")
     for record in records:
         if "error" in record or record["label"] is None:
-            raise InputError(f"{_place(record)}: {record.get('error') or record['note']}")
+            raise InputError(f"{record['name']}: {record.get('error') or record['note']}")
     rows = ((number, record["label"]) for number, record in enumerate(records, 1))
     write_atomically(args.submission, to_csv(("ImageId", "Label"), rows))
     terminal.say(f"Wrote {len(records):,} answers to {args.submission}")
     return 0
 
 
-def _record(path: str, prediction: "Prediction") -> batch.Record:
+def _record(prediction: "Prediction") -> batch.Record:
     return {
-        "path": path,
         "label": prediction.label,
         "confidence": round(prediction.confidence, 6),
         "doubtful": prediction.doubtful,
@@ -71,10 +76,6 @@ def _record(path: str, prediction: "Prediction") -> batch.Record:
     }
 
 
-def _place(record: batch.Record) -> str:
-    return record["path"] + (f", row {record['row']}" if "row" in record else "")
-
-
 def _show(record: batch.Record) -> None:
     found = record["note"] or f"{record['label']} ({batch.sureness(record)})"
-    terminal.say(f"{_place(record)}: {found}")
+    terminal.say(f"{record['name']}: {found}")

@@ -1,13 +1,14 @@
-"""Read the lines of digits in each picture."""
+"""Read the lines of numbers in each picture."""
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from lenet_jax.cli import batch
 from lenet_jax.output import terminal
 
 if TYPE_CHECKING:
-    from lenet_jax.reading import Reading
+    from lenet_jax.reading import Character, Reading
 
 _COLUMNS = ("path", "line", "text", "confidence", "doubtful", "note")
 
@@ -15,45 +16,51 @@ add_arguments = batch.add_arguments
 
 
 def run(args: argparse.Namespace) -> int:
-    from lenet_jax.reading import read
+    from lenet_jax.reading.text import read_page
 
-    paths, trained = batch.begin(args)
+    pages, options = batch.begin(args)
 
-    def answer(path: str) -> list[batch.Record]:
-        reading = read(path, trained)
-        batch.explain(args, path, reading)
-        return [{"path": path, **_record(reading)}]
+    def answer(page: Any) -> list[batch.Record]:
+        reading = read_page(page, options)
+        batch.explain(args, page, reading)
+        return [_record(reading)]
 
-    return batch.report(args, batch.answers(paths, answer, True), _show, _COLUMNS, _rows)
+    def as_csv(records: list[batch.Record]) -> bytes:
+        columns = [*_COLUMNS, *["page"] * any(hasattr(page, "file") for page in pages)]
+        return batch.as_csv(columns, (row for record in records for row in _rows(record)))
+
+    return batch.report(args, batch.answers(pages, answer), _show, {args.csv: as_csv})
 
 
 def _record(reading: "Reading") -> batch.Record:
-    from lenet_jax.reading.digit import NO_DIGIT
+    def of_character(each: "Character") -> batch.Record:
+        sureness = {"confidence": round(each.confidence, 6), "doubtful": each.doubtful}
+        return {"label": each.label, **sureness, "box": each.box, "line": each.line}
 
-    digits = [
-        {"label": d.label, "confidence": round(d.confidence, 6), "doubtful": d.doubtful}
-        | {"box": d.box, "line": d.line}
-        for d in reading.digits
-    ]
-    return {"lines": reading.lines, "digits": digits, "note": "" if digits else NO_DIGIT}
+    return {
+        "lines": reading.lines,
+        "confidence": round(reading.confidence, 6),
+        "doubtful": reading.doubtful,
+        "line_confidence": [round(line.confidence, 6) for line in reading.found],
+        "line_doubtful": [line.doubtful for line in reading.found],
+        "characters": [*map(of_character, reading.characters)],
+        "digits": [*map(of_character, reading.digits)],
+        "turned": reading.turned,
+        "note": reading.note,
+    }
 
 
-def _weakest(record: batch.Record) -> list[batch.Record]:
-    """Each line's least certain digit."""
-    by_line = {d["line"]: d for d in sorted(record["digits"], key=lambda d: -d["confidence"])}
-    return [by_line[line] for line in sorted(by_line)]
-
-
-def _rows(record: batch.Record) -> list[tuple[object, ...]]:
-    return [
-        (record["path"], weakest["line"] + 1, text, weakest["confidence"], weakest["doubtful"], "")
-        for text, weakest in zip(record["lines"], _weakest(record), strict=True)
-    ] or [(record["path"], "", "", "", "", record["note"])]
+def _rows(record: batch.Record) -> Iterator[batch.Record]:
+    """One for each line, and one for any note or error."""
+    place = {"path": record["path"], "page": record.get("page")}
+    fields = (record.get(name, ()) for name in ("lines", "line_confidence", "line_doubtful"))
+    for number, line in enumerate(zip(*fields, strict=True), 1):
+        yield place | dict(zip(_COLUMNS[1:], (number, *line), strict=False))
+    if note := record.get("error") or record["note"]:
+        yield place | {"note": note, "doubtful": record.get("doubtful") or None}
 
 
 def _show(record: batch.Record) -> None:
-    lines = zip(record["lines"], _weakest(record), strict=True)
-    for found in [f"{text} ({batch.sureness(weakest)})" for text, weakest in lines] or [
-        record["note"]
-    ]:
-        terminal.say(f"{record['path']}: {found}")
+    for row in _rows(record):
+        found = row.get("note") or f"{row['text']} ({batch.sureness(row)})"
+        terminal.say(f"{record['name']}: {found}")

@@ -9,7 +9,8 @@ import numpy as np
 from lenet_jax.data.parts import Pictures, check_size
 from lenet_jax.errors import InputError
 from lenet_jax.output.terminal import Progress
-from lenet_jax.pictures.decode import Packed, Source
+from lenet_jax.pictures.decode import Source
+from lenet_jax.pictures.documents import Packed
 from lenet_jax.pictures.pixels import fitted
 
 _WORTH_WORKERS = 300

@@ -21,7 +21,7 @@ from lenet_jax.data.parts import (
     part_named_by,
 )
 from lenet_jax.errors import InputError, argument
-from lenet_jax.pictures.decode import Packed
+from lenet_jax.pictures.documents import Packed
 
 
 def parquet_source(path: Path, options: Options) -> Source | None:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,6 +32,9 @@ class Splits:
     origins: dict[str, str] = field(default_factory=dict)
     """Which folder, arrays or rows became which set."""
     remarks: list[str] = field(default_factory=list)
+    fresh: Callable[[int], Dataset] | None = None
+    """Makes the training set of each epoch after the first, as large as `train`. For a run to
+    resume exactly, it must depend on the epoch alone."""
 
     @property
     def sets(self) -> dict[str, Dataset]:

@@ -56,6 +56,39 @@ def table_source(path: Path, options: Options) -> Source:
     raise InputError(f"{path} has no rows of `path,label` and none of a label and pixel values")
 
 
+class TextRow(NamedTuple):
+    """A picture, and the text in it exactly as it was typed."""
+
+    path: str
+    text: str
+    place: str
+    """For messages."""
+
+
+def listed_texts(path: Path, most: int) -> list[TextRow]:
+    """The rows of a list of `path,text`."""
+    rows = read_rows(path)
+    above: list[Row] = []
+    for row in itertools.islice(rows, 100):
+        if any(is_picture(cell.strip()) for cell in row[1]):
+            names = {columns.plain(name) for _, cells in above for name in cells}
+            options = Options(label_column="text" if "text" in names else "")
+            table = _picture_list(path, above, row, itertools.islice(rows, most), options)
+            if len(table.rows) > most:
+                raise InputError(f"{path} is past the limit of {most:,} rows")
+            assert table.label is not None
+            paths = table.images(list(range(len(table.rows)))).paths
+            return [
+                # An apostrophe in front is how a spreadsheet is told to keep a cell as text.
+                TextRow(
+                    picture, _cell(cells, table.label).removeprefix("'"), f"{path}, line {line}"
+                )
+                for picture, (line, cells) in zip(paths, table.rows, strict=True)
+            ]
+        above.append(row)
+    raise InputError(f"{path} has no rows of `path,text`")
+
+
 def _divided(path: Path, table: _Table) -> Source:
     """The rows, in the parts that the split column puts them in."""
     members: dict[str, list[int]] = {}
@@ -130,11 +163,15 @@ def _list_header(
     """The columns' names, blank if they have none, and any rows of data that precede `cells`."""
     # A title has no slash or suffix where the paths are; a mistyped first row has.
     pathlike = re.compile(r"\S*([/\\]\S+|\.[A-Za-z]\w{1,3})")
+
+    def is_heading(name: str) -> bool:
+        return columns.is_label_name(name) or columns.plain(name) == "text"
+
     mistyped = [row for row in above if pathlike.fullmatch(_cell(row[1], path_column))]
     for i, (_, names) in reversed(list(enumerate(above))):
         # With two columns there is nothing to choose, and a title may have as many cells.
         is_wide = len(names) >= len(cells) > 2 and above[i] not in mistyped
-        if is_wide or (names[1:] and any(map(columns.is_label_name, names))):
+        if is_wide or (names[1:] and any(map(is_heading, names))):
             return names + [""] * (len(cells) - len(names)), above[i + 1 :]
     return [""] * len(cells), mistyped
 

@@ -1,77 +1,88 @@
-"""The stages by which a picture was read."""
+"""How a picture was read: what was found where, and what the network saw of it."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon, Rectangle
 
 from lenet_jax.figures.canvas import RIGHT, WRONG, literal, new_figure, show_image
 from lenet_jax.pictures.decode import Source, decode
-from lenet_jax.pictures.ink import shrink
-from lenet_jax.pictures.page import extent
-from lenet_jax.reading import Digit, Prediction, Reading
+from lenet_jax.pictures.digit.ink import shrink
+from lenet_jax.pictures.documents import pages_of
+from lenet_jax.reading import Line, Prediction, Reading
+from lenet_jax.tables.reading import Table
 
-_MOST_CROPS, _ACROSS = 40, 10
+_MOST_STRIPS, _MOST_LABELS = 12, 60
+_PIXELS_SHOWN = 1600
 
 
-def explain(picture: Source, result: Prediction | Reading) -> Figure:
-    """The picture with its boxes, the ink with its projections, and the classified crops."""
-    answers = (result.digits if isinstance(result, Reading) else [result])[:_MOST_CROPS]
-    grey, size = decode(picture, enough=1200)
-    tall, rows = min(max(5 * size[1] / size[0], 1.6), 5) + 0.6, max(-(-len(answers) // _ACROSS), 1)
-    figure = new_figure(10, tall + 1.55 * rows)
-    top, bottom = np.ravel(figure.subfigures(2, height_ratios=(tall, 1.55 * rows), squeeze=False))
-    left, right = top.subfigures(1, 2)
-    left.suptitle("The picture")
-    axes = left.subplots()
-    show_image(
-        axes, shrink(grey, 1200), vmin=0, vmax=255, extent=(0, *size, 0), interpolation="auto"
-    )
-    _draw_boxes(axes, result)
-    if result.page:
-        _draw_ink(right, result.page.ink)
-    bottom.suptitle("What the network saw" if answers else "No digit found")
-    grid = bottom.add_gridspec(rows, _ACROSS)
-    for i, answer in enumerate(answers):
-        _draw_crop(bottom.add_subplot(grid[divmod(i, _ACROSS)]), answer)
+def explain(picture: Source, result: Prediction | Reading | Sequence[Table]) -> Figure:
+    """A file's first page with its boxes or its grids, and below it what the network saw."""
+    pixels, (width, height) = decode(pages_of(picture)[0], _PIXELS_SHOWN, colour=True)
+    reading = result.reading if isinstance(result, Prediction) else result
+    lines = [*reading.found, *reading.unread] if isinstance(reading, Reading) else []
+    lines = [line for line in lines if line.page == lines[0].page]
+    tall = min(max(9 * height / width, 1.5), 9) + 0.3
+    below = 2 if isinstance(result, Prediction) else 0.4 + 0.7 * min(len(lines), _MOST_STRIPS)
+    figure = new_figure(9, tall + below)
+    top, bottom = np.ravel(figure.subfigures(2, height_ratios=(tall, below), squeeze=False))
+    axes, extent = top.subplots(), (0, width, height, 0)
+    small = shrink(pixels, _PIXELS_SHOWN)
+    show_image(axes, small, vmin=0, vmax=255, extent=extent, interpolation="auto")
+    _draw_boxes(axes, lines)
+    if isinstance(result, Prediction):
+        _draw_crop(bottom, result)
+    elif isinstance(result, Reading):
+        _draw_strips(bottom, lines)
+    else:
+        _draw_grids(axes, [table for table in result if table.page == result[0].page])
+        bottom.suptitle("Doubtful cells are red" if result else "No table found")
     return figure
 
 
-def _draw_boxes(axes: Axes, result: Prediction | Reading) -> None:
-    if isinstance(result, Reading):
-        boxes = [(digit.box, digit) for digit in result.digits]
-    else:
-        page = result.page
-        boxes = [(page.to_original(extent(page.lines)), result)] if page and page.lines else []
-    for (left, top, right, bottom), answer in boxes:
-        colour = WRONG if answer.doubtful or answer.label is None else RIGHT
+def _tag(axes: Axes, place: Sequence[float], text: str, colour: str, side: str) -> None:
+    box = {"facecolor": colour, "edgecolor": "none", "pad": 1, "alpha": 0.85}
+    axes.text(place[0], place[1], literal(text), color="white", size=7, va=side, bbox=box)
+
+
+def _draw_boxes(axes: Axes, lines: list[Line]) -> None:
+    characters = [each for line in lines for each in line.characters]
+    for each in [*characters, *(line for line in lines if not line.characters)]:
+        (left, top, right, bottom), colour = each.box, WRONG if each.doubtful else RIGHT
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=colour))
-        if len(boxes) > _MOST_CROPS:  # labels would hide a whole page
-            continue
-        tag = {"facecolor": colour, "edgecolor": "none", "pad": 1}
-        axes.text(
-            left, top, literal(answer.label or "?"), color="white", size=8, va="bottom", bbox=tag
-        )
+        if len(characters) <= _MOST_LABELS:  # more would hide the page
+            _tag(axes, (left, top), getattr(each, "label", "unread"), colour, "bottom")
 
 
-def _draw_ink(panel: SubFigure, ink: np.ndarray) -> None:
-    panel.suptitle("Its ink, summed by row and by column")
-    axes = panel.subplots()
-    show_image(axes, ink, vmin=0, vmax=1, interpolation="auto")
-    below = axes.inset_axes((0, -0.17, 1, 0.15), xlim=(0, ink.shape[1]))
-    beside = axes.inset_axes((1.02, 0, 0.12, 1), ylim=(len(ink), 0))
-    below.fill_between(np.arange(ink.shape[1]), ink.sum(0))
-    beside.fill_betweenx(np.arange(len(ink)), ink.sum(1))
-    for projection in (below, beside):
-        projection.set(xticks=[], yticks=[])
+def _draw_grids(axes: Axes, tables: Sequence[Table]) -> None:
+    for table in tables:
+        cells = (cell for row in table.cells for cell in row)
+        for cell, corners in zip(cells, table.corners.reshape(-1, 4, 2), strict=True):
+            colour, layer = (WRONG, 2) if cell.doubtful else (RIGHT, 1)
+            axes.add_patch(Polygon(corners, fill=False, color=colour, zorder=layer))
+            if cell.text:
+                _tag(axes, corners[0], cell.text, colour, "top")
 
 
-def _draw_crop(axes: Axes, answer: Digit | Prediction) -> None:
+def _draw_strips(panel: SubFigure, lines: list[Line]) -> None:
+    part = f" of the first {_MOST_STRIPS} of {len(lines)} lines" * (len(lines) > _MOST_STRIPS)
+    panel.suptitle(f"What the line network saw{part}" if lines else "No writing found")
+    shown = lines[:_MOST_STRIPS]
+    for number, line in enumerate(shown, 1):
+        axes = panel.add_subplot(len(shown), 1, number)
+        show_image(axes, np.hstack(line.strips), vmin=0, vmax=255)
+        caption = f"{literal(line.text, 60) or 'unread'}   ({line.confidence:.1%})"
+        axes.set_title(caption, size=8, color=WRONG if line.doubtful else "black", pad=2)
+
+
+def _draw_crop(panel: SubFigure, answer: Prediction) -> None:
     assert answer.crop is not None
+    panel.suptitle("What the classifier saw")
+    axes = panel.subplots()
     show_image(axes, answer.crop, vmin=0, vmax=255)
     likeliest = sorted(answer.probabilities.items(), key=lambda item: -item[1])[:3]
-    caption = "\n".join(f"{literal(name, 10)}: {p:.1%}" for name, p in likeliest) or "no answer"
+    caption = "\n".join(f"{literal(name)}: {p:.1%}" for name, p in likeliest) or answer.note
     colour = WRONG if answer.doubtful else "black"
-    axes.text(
-        0.5, -0.05, caption, size=7, color=colour, ha="center", va="top", transform=axes.transAxes
-    )
+    axes.text(1.1, 0.5, caption, color=colour, va="center", transform=axes.transAxes)

@@ -20,8 +20,9 @@ from lenet_jax.errors import InputError, argument
 from lenet_jax.layers.sharing import Share, sharing
 from lenet_jax.modules.network import Network, Variables
 
-Model = nn.Module | type[nn.Module] | Callable[[], nn.Module] | str
-"""A module, its class, a function that makes one, or "file.py:Name" for any of those."""
+Model = nn.Module | type[nn.Module] | Callable[[], nn.Module] | str | Network
+"""A module, its class, a function that makes one, or "file.py:Name" for any of those. Our
+readers come as a `Network`, and need no checking."""
 
 
 def users_network(model: Model, input_shape: tuple[int, int, int], num_classes: int) -> Network:
@@ -29,6 +30,8 @@ def users_network(model: Model, input_shape: tuple[int, int, int], num_classes: 
 
     A class that has a field `num_classes` is given the number.
     """
+    if isinstance(model, Network):
+        return model
     found = _imported(model) if isinstance(model, str) else model
     with blamed_on("the model"):
         if isinstance(found, type) and "num_classes" in getattr(found, "__dataclass_fields__", ()):

@@ -35,14 +35,16 @@ def nobody_listens() -> bool:
     return sys.stdout in _closed
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+def table(
+    header: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1, gap: int = 2
+) -> None:
     """Aligned columns: the first `left` of them flush left, the rest flush right."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
     columns = (Column(justify="left" if i < left else "right") for i in range(len(header)))
-    grid = Table.grid(*columns, padding=(0, 2))
+    grid = Table.grid(*columns, padding=(0, gap))
     for row in (header, *rows):
         grid.add_row(*(Text(printable(cell)) for cell in row))
     for line in Console(width=100_000).render_lines(grid, pad=False):
@@ -60,8 +62,10 @@ def is_watched() -> bool:
     return _in_notebook() or all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
 
 
-def progress_bar() -> contextlib.AbstractContextManager[Progress]:
+def progress_bar(verbose: bool = True) -> contextlib.AbstractContextManager[Progress]:
     """A bar in a terminal or a notebook, and elsewhere a line every five seconds."""
+    if not verbose:
+        return contextlib.nullcontext(no_progress)
     if _in_notebook():
         return _notebook_bar()
     if is_watched():

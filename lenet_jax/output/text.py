@@ -24,11 +24,11 @@ def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1 - tail]}…{text[-tail:]}"
 
 
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+def to_csv(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> bytes:
     """A CSV file in which no cell can be taken for a formula, or holds a control character."""
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerows([_inert(cell) for cell in row] for row in (header, *rows))
+    writer.writerows([_inert(cell) for cell in row] for row in [header, *rows] if row)
     return file.getvalue().encode(errors="backslashreplace")
 
 
@@ -36,4 +36,4 @@ def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     text = printable(cell)
-    return f"'{text}" if re.match(r"\s*[-+=@](?!\d+$)", text) else text
+    return f"'{text}" if re.match(r"\s*([=@]|[-+](?![\d.,]*$))", text) else text

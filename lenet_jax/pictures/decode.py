@@ -1,10 +1,8 @@
 """Turning a picture, in whatever form, into upright 8-bit pixels."""
 
 import contextlib
-import io
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,21 +10,10 @@ import pi_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from lenet_jax.errors import InputError
+from lenet_jax.pictures.documents import Packed, PageOf, drawn, is_pdf, opened_file
 from lenet_jax.pictures.levels import WORD, levels_of, nearest_levels, to_uint8
 
-
-@dataclass(frozen=True)
-class Packed:
-    """A picture file that was inside another file."""
-
-    name: str
-    contents: bytes
-
-    def __str__(self) -> str:
-        return self.name
-
-
-Source = str | os.PathLike[str] | Packed | Image.Image | np.ndarray
+Source = str | os.PathLike[str] | Packed | PageOf | Image.Image | np.ndarray
 
 MAX_PIXELS = 120_000_000
 # Named, so that a file cannot pick a decoder that runs another program, as PostScript's does.
@@ -38,19 +25,19 @@ pi_heif.register_heif_opener()
 
 
 class Picture(NamedTuple):
-    """Upright grey pixels, perhaps reduced, and the upright original's (width, height)."""
+    """Upright pixels, perhaps reduced, and the upright original's (width, height)."""
 
-    grey: np.ndarray
+    pixels: np.ndarray
     size: tuple[int, int]
 
 
-def decode(source: Source, enough: int | None = None) -> Picture:
-    """Decode a path, a Pillow image or an array, in grey.
+def decode(source: Source, enough: int | None = None, colour: bool = False) -> Picture:
+    """Decode a path, a Pillow image or an array: in grey, unless `colour` is wanted and stored.
 
     A JPEG file may come back reduced, which is far quicker, but with at least `enough` pixels on
     its longer side.
     """
-    return Picture(*_decoded(source, "L", enough))
+    return Picture(*_decoded(source, "RGB" if colour else "L", enough))
 
 
 def decode_pixels(source: Source, colour: bool) -> np.ndarray:
@@ -68,7 +55,7 @@ def _decoded(source: Source, mode: str, enough: int | None) -> tuple[np.ndarray,
                 raise Image.DecompressionBombError
             if is_file and enough:
                 share = enough / max(width, height)
-                image.draft("L", (max(int(width * share), 1), max(int(height * share), 1)))
+                image.draft(mode, (max(int(width * share), 1), max(int(height * share), 1)))
             image.load()
             has_tags = image.format == "TIFF" or not _TAG_HOLDERS.isdisjoint(image.info)
             tags = image.getexif() if has_tags else {}
@@ -78,6 +65,8 @@ def _decoded(source: Source, mode: str, enough: int | None) -> tuple[np.ndarray,
                     width, height = height, width
                 image = ImageOps.exif_transpose(image)
             return _pixels(image, mode, is_negative), (width, height)
+    except InputError as error:
+        reason = str(error).removeprefix(f"{getattr(source, 'file', '')}: ")
     except Image.DecompressionBombError:
         reason = f"a picture must have between 1 and {MAX_PIXELS:,} pixels"
     except UnidentifiedImageError:
@@ -89,13 +78,15 @@ def _decoded(source: Source, mode: str, enough: int | None) -> tuple[np.ndarray,
 
 @contextlib.contextmanager
 def _opened(source: Source) -> Iterator[Image.Image]:
-    if isinstance(source, (str, os.PathLike, Packed)):
+    if isinstance(source, PageOf) and is_pdf(source.file):
+        yield drawn(source)
+    elif isinstance(source, PageOf):
+        with _opened(source.file) as image:
+            image.seek(source.index)
+            yield image
+    elif isinstance(source, (str, os.PathLike, Packed)):
         # Given a name, Pillow maps the file into memory, and then scrambles a rotated TIFF.
-        with (
-            io.BytesIO(source.contents)
-            if isinstance(source, Packed)
-            else open(source, "rb") as file
-        ):
+        with opened_file(source) as file:
             image = Image.open(file, formats=_FORMATS)
             if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
                 # It widens 2- and 4-bit greys to 8 bits, and only lately the transparent one too.

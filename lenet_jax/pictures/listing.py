@@ -19,6 +19,11 @@ _ONLY_OURS = ("step-loss.png", "confidently-wrong.png")
 
 def pictures_in(folder: Path) -> list[str]:
     """Paths of the pictures in and below a folder, sorted."""
+    return list(filter(is_picture, files_in(folder)))
+
+
+def files_in(folder: Path) -> list[str]:
+    """Paths of the files in and below a folder, sorted, but for hidden ones and our own figures."""
 
     def refuse(error: OSError) -> None:
         raise error
@@ -33,14 +38,18 @@ def pictures_in(folder: Path) -> list[str]:
         folders[:] = filter(is_visible, folders)
         above |= {os.path.join(parent, name): ancestors | {real} for name in folders}
         prefix = os.path.join(parent, "")
-        found += [prefix + name for name in pictures_among(names)]
+        found += [prefix + name for name in _users_files(names)]
     return sorted(found)
 
 
 def pictures_among(names: Sequence[str]) -> list[str]:
     """The pictures among one folder's files, without hidden ones and without our own figures."""
+    return list(filter(is_picture, _users_files(names)))
+
+
+def _users_files(names: Sequence[str]) -> list[str]:
     figures = _OUR_FILES if any(name in names for name in _ONLY_OURS) else ()
-    return [name for name in names if is_picture(name) and name[0] != "." and name not in figures]
+    return [name for name in names if name[0] != "." and name not in figures]
 
 
 def is_picture(name: str) -> bool:

@@ -34,8 +34,8 @@ class Preparation:
         if self.kind == "plain":
             return self.fitted(decode_pixels(source, colour=self.channels == 3))
         # Imported here to spare training and evaluation the time that OpenCV takes to load.
-        from lenet_jax.pictures.framing import frame_digit, lone_digit
-        from lenet_jax.pictures.page import find_writing
+        from lenet_jax.pictures.digit.framing import frame_digit, lone_digit
+        from lenet_jax.pictures.digit.page import find_writing
 
         return self.fitted(frame_digit(lone_digit(find_writing(source))))
 

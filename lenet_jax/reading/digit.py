@@ -6,19 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_jax.data.labels import DIGITS
+from lenet_jax.devices.blocks import blocks_of, map_blocks
+from lenet_jax.errors import InputError
+from lenet_jax.evaluation import Classifier
 from lenet_jax.pictures.decode import Source
-from lenet_jax.pictures.framing import NONE, SEVERAL, frame_digit, lone_digit
-from lenet_jax.pictures.page import Page, find_writing
-from lenet_jax.reading.cuts import cut_line
-from lenet_jax.reading.networks import classify, shipped
-from lenet_jax.runs.trained import Trained
+from lenet_jax.pictures.digit.framing import NONE, SEVERAL
+from lenet_jax.pictures.documents import pages_of
+from lenet_jax.pictures.photo import open_photo
+from lenet_jax.pictures.prepare import Preparation
+from lenet_jax.reading.networks import Reader, load_reader, shipped
+from lenet_jax.reading.orienting import as_given
+from lenet_jax.reading.results import DOUBTFUL_BELOW, NO_DIGIT, Character, Reading
+from lenet_jax.reading.spelling import Options, Speller, as_crop
+from lenet_jax.reading.text import read_rows
+from lenet_jax.runs.trained import Trained, unlabelled
 
-DOUBTFUL_BELOW = 0.8
-NO_DIGIT = "no digit found"
 SEVERAL_DIGITS = "several digits: use `lenet-jax read`"
+NOT_A_DIGIT = "not a digit: use `lenet-jax read`"
 
-_SUSPECT, _SURELY = 0.5, 0.8
-"""How likely "not one digit" must be before it is checked, and before an answer is withheld."""
+_FRAMING = Preparation("digit")
 
 
 class Prediction(NamedTuple):
@@ -30,7 +36,7 @@ class Prediction(NamedTuple):
     note: str = ""
     crop: np.ndarray | None = None
     """What the network saw."""
-    page: Page | None = None
+    reading: Reading | None = None
     """The writing that was found, if the picture was searched for any."""
 
     @property
@@ -39,46 +45,66 @@ class Prediction(NamedTuple):
         return self.label is not None and self.confidence < DOUBTFUL_BELOW
 
 
-def predict(picture: Source, run: Trained | None = None) -> Prediction:
-    """Classify a path, a Pillow image or an array, with the shipped network or with a `run`."""
-    picture = run.description.preparation.scaled(picture) if run else picture
-    if run and run.description.preparation.kind == "plain":
-        crop = as_crop(run.description.preparation(picture))
-        return answer(classify(run, crop), run.classes)._replace(crop=crop)
-    page = find_writing(picture)
-    crop = frame_digit(lone_digit(page))
-    likelihoods = classify(shipped("digit"), crop) if page.lines else np.eye(12)[NONE]
-    if likelihoods[NONE] + likelihoods[SEVERAL] > _SUSPECT:
-        # Framed as one digit, a long row is only a dash; the line network can count.
-        count = sum(cut.presence > _SURELY for line in page.lines[:3] for cut in cut_line(line))
-        if count > 1 or likelihoods[NONE] + likelihoods[SEVERAL] * (count == 0) > _SURELY:
-            return Prediction(None, 0.0, {}, SEVERAL_DIGITS if count > 1 else NO_DIGIT, crop, page)
-    if run:
-        return answer(classify(run, crop), run.classes)._replace(crop=crop, page=page)
-    return _likeliest_digit(likelihoods)._replace(crop=crop, page=page)
+def predict(picture: Source, run: Trained | None = None, *, reader: Reader = None) -> Prediction:
+    """Classify a path, a Pillow image or an array, with the shipped networks or with a `run`."""
+    picture, *others = pages_of(picture)
+    if others:
+        raise InputError(f"{others[-1].file} has several pages, and `predict` takes one picture")
+    preparation = run.description.preparation if run else _FRAMING
+    picture = preparation.scaled(picture) if run else picture
+    image = preparation(picture)
+    if run and preparation.kind == "plain":
+        return answer(run.classify(image), run.classes)._replace(crop=as_crop(image))
+    # Two opinions: the digit network's of the framed ink, and the line network's of the raw pixels.
+    framed = shipped("digit").classify(_FRAMING.fitted(image))
+    options = Options(load_reader(reader))
+    upright = as_given(open_photo(picture), options.network)
+    speller = Speller(picture, upright.photo, 0, 1.0, options)
+    reading = Reading([speller.line(row) for row in read_rows(upright, options)], [])
+    if note := _objection(framed, reading.characters, run is None):
+        return Prediction(None, 0.0, {}, note, as_crop(image), reading)
+    found = answer(run.classify(image), run.classes) if run else _agreed(framed, reading.digits)
+    return found._replace(crop=as_crop(image), reading=reading)
 
 
 def predict_each(data: str, run: Trained | None = None) -> Iterator[tuple[str | None, Prediction]]:
     """For each image of a table, an array or an archive: its path if it has one, and the answer."""
-    network = run or shipped("digit")
-    dataset = network.unlabelled(data)
-    paths = [None] * len(dataset) if dataset.paths is None else dataset.paths
-    each = network.classify_all(dataset)
-    answers = (answer(row, run.classes) if run else _likeliest_digit(row) for row in each)
-    return zip(paths, answers, strict=True)
-
-
-def as_crop(image: np.ndarray) -> np.ndarray:
-    """A prepared image as an answer holds it: without an axis for the channels if it is grey."""
-    return image[..., 0] if image.shape[2] == 1 else image
-
-
-def _likeliest_digit(likelihoods: np.ndarray) -> Prediction:
-    digits = likelihoods[:NONE]
-    return answer(digits / digits.sum(), DIGITS)._replace(confidence=float(digits.max()))
+    dataset = unlabelled(data, run.description.preparation if run else _FRAMING)
+    classifier = run.classifier if run else shipped("digit")
+    blocks = blocks_of([dataset.images], classifier.network.cost)
+    each = map_blocks(Classifier.probabilities, classifier, blocks)
+    answers = (answer(row, run.classes) if run else _agreed(row, []) for row in each)
+    return zip(
+        [None] * len(dataset) if dataset.paths is None else dataset.paths, answers, strict=True
+    )
 
 
 def answer(probabilities: np.ndarray, classes: tuple[str, ...]) -> Prediction:
     """The likeliest class."""
     named = dict(zip(classes, probabilities.tolist(), strict=True))
     return Prediction(classes[probabilities.argmax()], float(probabilities.max()), named)
+
+
+def _objection(framed: np.ndarray, characters: list[Character], must_be_digit: bool) -> str:
+    """Why the picture is not of one digit, if it is not."""
+    sure = sorted((sum(map(c.probabilities.__getitem__, DIGITS)) for c in characters), reverse=True)
+    first, second = [*sure, 0, 0][:2]
+    if second > 0.5 and second + framed[SEVERAL] + framed[NONE] > 0.95:
+        return SEVERAL_DIGITS
+    if first < 0.5 and framed[NONE] + framed[SEVERAL] > 0.8:
+        return NOT_A_DIGIT if characters else NO_DIGIT
+    if must_be_digit and first < 0.1:
+        return NOT_A_DIGIT if characters else NO_DIGIT
+    return ""
+
+
+def _agreed(framed: np.ndarray, digits: list[Character]) -> Prediction:
+    odds, being_digit = framed[:NONE], float(framed[:NONE].sum())
+    if digits:
+        swept = np.array([*map(max(digits, key=lambda d: d.confidence).probabilities.get, DIGITS)])
+        # A network that doubts that it sees one digit has less to say about which.
+        weight = swept.sum() / (swept.sum() + being_digit)
+        odds = (odds / being_digit + 1e-3) ** (1 - weight) * (swept + 1e-3) ** weight
+        being_digit = max(being_digit, float(swept.sum()))
+    found = answer(odds / odds.sum(), DIGITS)
+    return found._replace(confidence=found.confidence * being_digit)

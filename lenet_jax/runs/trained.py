@@ -24,6 +24,7 @@ from lenet_jax.evaluation import Classifier, Scores, evaluate
 from lenet_jax.modules.network import Network, Variables, network_of
 from lenet_jax.modules.users import Model, users_network
 from lenet_jax.output.terminal import Progress, no_progress
+from lenet_jax.pictures.prepare import Preparation
 from lenet_jax.recipes import Recipe
 from lenet_jax.runs.checkpoints import load_checkpoint
 from lenet_jax.runs.description import Description, latest_description, with_places_of
@@ -111,13 +112,11 @@ class Trained:
 
     def unlabelled(self, data: Any, progress: Progress = no_progress) -> Dataset:
         """The images of `data`, or of its test part, prepared as the run prescribes."""
-        source = open_source(data, Options(progress, labelled=False))
-        examples = source.part_for("test", "validation").read()
-        return prepared(examples, self.description.preparation, progress)
+        return unlabelled(data, self.description.preparation, progress)
 
     def classify(self, image: np.ndarray) -> np.ndarray:
-        """For one prepared image, how likely each class is. There is only one shape to compile."""
-        return np.asarray(_classify(self.classifier, image[None]))[0]
+        """For one prepared image, how likely each class is."""
+        return self.classifier.classify(image)
 
     def classify_all(self, dataset: Dataset) -> np.ndarray:
         """For any number of prepared images, how likely each class is."""
@@ -154,6 +153,12 @@ def load_run(
     return Trained(description, variables, epoch, folder, network, seen_in(arrays), loss)
 
 
+def unlabelled(data: Any, preparation: Preparation, progress: Progress = no_progress) -> Dataset:
+    """The prepared images of `data`, or of its test part."""
+    source = open_source(data, Options(progress, labelled=False))
+    return prepared(source.part_for("test", "validation").read(), preparation, progress)
+
+
 def network_for(description: Description, model: Model | None, origin: object) -> Network:
     """The network that a run describes, or the user's `model` if it was trained with one."""
     name, classes = description.supplied.get("model"), len(description.classes)
@@ -181,5 +186,4 @@ def _logits(classifier: Classifier, images: Array) -> Array:
     return logits.reshape(*images.shape[:-3], *logits.shape[1:])
 
 
-_classify = jax.jit(Classifier.probabilities)
 _probabilities = jax.jit(probabilities, static_argnums=0)

@@ -22,6 +22,7 @@ from lenet_jax.training.state import State
 from lenet_jax.training.stored import to_arrays
 
 _PREFIXES = {"training": "", "test": "test_", "validation": "val_"}
+_SAMPLE = 256
 
 
 class DivergedError(InputError):
@@ -48,9 +49,12 @@ class Job:
     @functools.cached_property
     def blocks(self) -> dict[str, list[Block]]:
         """Each set, placed on the devices once for all its evaluations."""
+        sets = self.splits.sets
+        if self.splits.fresh:  # each example is met only once, so a sample of them tells as much
+            sets["training"] = self.splits.train.take(slice(_SAMPLE))
         return {
             name: list(blocks_of((dataset.images, dataset.labels), self.state.network.cost))
-            for name, dataset in self.splits.sets.items()
+            for name, dataset in sets.items()
         }
 
     def locked(self) -> contextlib.AbstractContextManager[None]:

@@ -88,6 +88,9 @@ def run_epochs(job: Job, report: Report, stop: Stop, callback: Callback | None =
     data = devices.place((examples.images, examples.labels), mesh)
     record(job, report, stop, callback)  # a run that was stopped while it evaluated owes that row
     for epoch in range(job.epoch + 1, recipe.epochs + 1):
+        if job.splits.fresh and epoch > 1:
+            examples = job.splits.fresh(epoch)
+            data = devices.place((examples.images, examples.labels), mesh)
         batches = shuffled_batches(recipe.seed, epoch, job.splits.order, recipe.batch_size)
         losses = []
         for chunk in train_epoch(state, data, batches, mesh):

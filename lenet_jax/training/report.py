@@ -82,7 +82,7 @@ class Report:
             terminal.say(f"Finished in {seconds:.1f} s. Saved in {job.run.path}")
 
     def _show_network(self, job: Job) -> None:
-        if not job.state.network.is_users:
+        if "model" not in job.description.supplied:
             return show_layers(job.recipe.network, len(job.description.classes))
         sizes = {n: sum(x.size for x in jax.tree.leaves(p)) for n, p in job.state.params.items()}
         rows = [
@@ -94,9 +94,7 @@ class Report:
 @contextlib.contextmanager
 def reporting(verbose: bool) -> Iterator[Report]:
     """A report, with a progress bar if it is `verbose`."""
-    with (
-        terminal.progress_bar() if verbose else contextlib.nullcontext(terminal.no_progress) as bar
-    ):
+    with terminal.progress_bar(verbose) as bar:
         yield Report(verbose, bar)
 
 

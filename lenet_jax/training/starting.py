@@ -126,7 +126,7 @@ def first_state(recipe: Recipe, splits: Splits, request: Request, parent: Traine
         network = network_of(recipe.network, len(classes))
     else:
         network = users_network(request.model, recipe.network.input_shape, len(classes))
-        network = with_divisibility(network)
+        network = with_divisibility(network) if network.is_users else network
     if request.loss:
         _check_loss(request, network, splits)
     variables = None

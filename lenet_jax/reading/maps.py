@@ -1,0 +1,72 @@
+"""What the page network sees in a photo, at each of several scales."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from lenet_jax.pictures.contrast import NEUTRAL, local_contrast
+from lenet_jax.pictures.photo import Photo, halvings
+from lenet_jax.reading.networks import shipped
+from lenet_jax.reading.sweeping import Tiling, sweep
+from lenet_jax.synthesis.pages import BAND, HEIGHT, IDEAL_HEIGHT, SIDEWAYS, STRIDE
+
+_TILING = Tiling((208, 208), (24, 24), (STRIDE, STRIDE), NEUTRAL)
+_FIRST_LOOK = 1_000_000
+"""In pixels. A look at four times as many follows if the writing is small, or none is found."""
+_GAP = 16
+
+
+class Maps(NamedTuple):
+    """The maps of one scale, as `synthesis.pages.MAPS` lists them, with probabilities."""
+
+    values: Float[np.ndarray, "rows cols maps"]
+    step: float
+    """The photo's pixels, each way, for each value."""
+
+    @property
+    def ideal_height(self) -> float:
+        """That of the writing which this scale is for, in the photo's pixels."""
+        return IDEAL_HEIGHT * self.step / STRIDE
+
+    def places(self, cells: np.ndarray) -> np.ndarray:
+        """From (column, row) to (x, y) on the photo."""
+        return (cells + 0.5) * self.step - 0.5
+
+    def cells(self, places: np.ndarray) -> np.ndarray:
+        """The other way, to the nearest."""
+        last = np.subtract(self.values.shape[1::-1], 1)
+        return np.rint((places + 0.5) / self.step - 0.5).clip(0, last).astype(np.int32)
+
+
+def maps_of(photo: Photo) -> list[Maps]:
+    """Sweep the page network over the photo, over half of it, and so on."""
+    grey = photo.levels[0]
+    zoom = min((_FIRST_LOOK / grey.size) ** 0.5, 1)
+    scales = _swept(halvings(_resized(grey, zoom)), STRIDE / zoom)
+    writing = [maps.values[..., [BAND, SIDEWAYS]].max(2) for maps in scales]
+    small = (writing[0] > 0.4) & (scales[0].values[..., HEIGHT] < -0.5)
+    if small.sum() > 8 or max(map(np.max, writing)) < 0.8:
+        return _swept([_resized(grey, 2 * zoom)], STRIDE / zoom / 2) + scales
+    return scales
+
+
+def _resized(grey: np.ndarray, zoom: float) -> np.ndarray:
+    size = [max(round(side * zoom), 1) for side in grey.shape[::-1]]
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+
+
+def _swept(greys: list[np.ndarray], first_step: float) -> list[Maps]:
+    """The images go through one above the other, so that small ones share tiles."""
+    sizes = [-(-np.array(grey.shape) // STRIDE) for grey in greys]
+    tops = np.cumsum([0, *(rows + _GAP // STRIDE for rows, _ in sizes)])
+    stack = np.full((tops[-1] * STRIDE - _GAP, sizes[0][1] * STRIDE), NEUTRAL, np.uint8)
+    for top, grey in zip(tops * STRIDE, greys, strict=False):
+        stack[top : top + len(grey), : grey.shape[1]] = local_contrast(grey)
+    values = sweep(shipped("page"), _TILING, stack, -20)
+    values[..., :HEIGHT] = 0.5 + 0.5 * np.tanh(values[..., :HEIGHT] / 2)
+    return [
+        Maps(values[top : top + rows, :cols], first_step * 2**halved)
+        for halved, (top, (rows, cols)) in enumerate(zip(tops, sizes, strict=False))
+    ]

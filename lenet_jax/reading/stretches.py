@@ -1,0 +1,71 @@
+"""Reading stretches of writing with the line network, many at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lenet_jax.evaluation import Classifier
+from lenet_jax.pictures.photo import Photo
+from lenet_jax.pictures.strips import STRIP_HEIGHT, Strip, strip_to_picture, strip_width
+from lenet_jax.reading.decoding import Found, decode_frames
+from lenet_jax.reading.finding import Stretch
+from lenet_jax.reading.sweeping import Tiling, sweep
+from lenet_jax.synthesis.alphabet import BLANK
+from lenet_jax.synthesis.lines import BOX_UNIT, FRAME
+
+_TILING = Tiling((STRIP_HEIGHT, 352), (0, 48), (STRIP_HEIGHT, FRAME), 0)
+_GAP = 32
+_WIDEST = 12_000
+_ZOOMS = (1.0, 0.88, 1.15)
+"""Each stretch is cut as if its writing were so tall. Where the cuts disagree, there is doubt."""
+
+
+class Read(NamedTuple):
+    """What the line network made of a stretch."""
+
+    stretch: Stretch
+    strip: Strip
+    found: list[Found]
+    boxes: np.ndarray
+    """Each character's edges on the strip."""
+    nothing_missed: float
+    """How likely it is that the stretch holds no character but these."""
+    votes: float
+    """Positive if it looks upside down."""
+
+    def corners(self, box: np.ndarray) -> np.ndarray:
+        """A box on the strip, as four places on the photo."""
+        across, down = box[[0, 2, 2, 0]] / self.strip.shape[1], box[[1, 1, 3, 3]]
+        return strip_to_picture(self.stretch.spine, self.stretch.height, across, down)
+
+
+def strip_of(photo: Photo, stretch: Stretch, zoom: float = 1.0) -> Strip:
+    """The stretch as the network takes it. Its width does not depend on `zoom`."""
+    spine, height, light_ink, _ = stretch
+    width = min(-(-strip_width(spine, height) // 4) * 4, _WIDEST)
+    return photo.strip(spine, height * zoom, width, light_ink)
+
+
+def read_stretches(
+    network: Classifier, photo: Photo, stretches: Sequence[Stretch], chars: str
+) -> Iterator[Read]:
+    """Each of `stretches`, read as a text of `chars`."""
+    strips = [strip_of(photo, stretch, zoom) for stretch in stretches for zoom in _ZOOMS]
+    if not strips:
+        return
+    end_to_end = np.hstack([np.pad(strip, ((0, 0), (0, _GAP))) for strip in strips])
+    outputs = sweep(network, _TILING, end_to_end, np.nan)[0]
+    outputs[np.isnan(outputs[:, 0])] = 30 * np.eye(outputs.shape[1])[BLANK]
+    ends = np.cumsum([(strip.shape[1] + _GAP) // FRAME for strip in strips])
+    each = [own[: -_GAP // FRAME] for own in np.split(outputs, ends[:-1])]
+    for number, stretch in enumerate(stretches):
+        first = number * len(_ZOOMS)
+        views = np.stack(each[first : first + len(_ZOOMS)])
+        logits, edges, votes = np.split(views, (BLANK + 1, BLANK + 5), -1)
+        odds = np.exp(logits - logits.max(2, keepdims=True), dtype=float)
+        found, nothing_missed = decode_frames(odds / odds.sum(2, keepdims=True), chars)
+        frames = np.array([character.frame for character in found], int)
+        middles = np.column_stack([(frames + 0.5) * FRAME, 0 * frames + STRIP_HEIGHT / 2] * 2)
+        boxes = middles + BOX_UNIT * edges[0, frames]
+        yield Read(stretch, strips[first], found, boxes, nothing_missed, votes.sum() / len(views))

@@ -1,0 +1,1 @@
+"""Reading tables: rules -> grids -> cells -> text, and writing that as a spreadsheet."""
