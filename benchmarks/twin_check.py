@@ -1,7 +1,6 @@
 """Whether the PyTorch twin computes our function, without which a race would mean nothing."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +10,7 @@ from torch import nn
 
 from benchmarks.twin import Twin
 from lenet_jax.architecture import summarize
+from lenet_jax.exchange.pytorch import to_state_dict
 from lenet_jax.recipes import Recipe
 from lenet_jax.training.step import init_state, train_step
 
@@ -33,26 +33,19 @@ def difference_from_twin(recipe: Recipe) -> float:
 
     twin = Twin(recipe, images, labels, compiled=False)
     layers = [module for module in twin.model if isinstance(module, (nn.Conv2d, nn.Linear))]
-    rows = summarize(network, 10)
-    pairs = list(zip(layers, rows[1:], rows, strict=False))
-    for layer, row, before in pairs:
-        params = state.params[row.name]
-        layer.weight.data.copy_(_as_torch(params["kernel"], before.shape))
-        layer.bias.data.copy_(torch.tensor(np.array(params["bias"])))
+    rows = summarize(network, 10)[1:]
+    names = [row.name.replace("dense", "fc") for row in rows]
+    weights = to_state_dict(network, state.variables)
+    gradients = to_state_dict(network, state.variables | {"params": after.opt_state})
+    for layer, name in zip(layers, names, strict=True):
+        layer.load_state_dict(
+            {key: torch.tensor(weights[f"{name}.{key}"]) for key in ("weight", "bias")}
+        )
     twin.optimizer.zero_grad()
     theirs = twin.loss(twin.batch)
     theirs.backward()
     differences = [abs(theirs.item() / float(loss) - 1)]
-    for layer, row, before in pairs:
-        ours = _as_torch(after.opt_state[row.name]["kernel"], before.shape)
+    for layer, name in zip(layers, names, strict=True):
+        ours = torch.tensor(gradients[f"{name}.weight"])
         differences.append(((layer.weight.grad.cpu() - ours).norm() / ours.norm()).item())
     return max(differences)
-
-
-def _as_torch(kernel: Any, input_shape: tuple[int, ...]) -> torch.Tensor:
-    """PyTorch puts the outputs first, and flattens an image channel by channel."""
-    kernel = np.array(kernel)
-    if kernel.ndim == 4:
-        return torch.tensor(kernel.transpose(3, 2, 0, 1))
-    unflattened = np.moveaxis(kernel.reshape(*input_shape, -1), -2, 0)
-    return torch.tensor(unflattened.reshape(len(kernel), -1).T)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from lenet_jax.errors import InputError
+from lenet_jax.errors import InputError, argument
 
 Activation = str | Callable[[Any], Any] | None
 """The name of a function in `jax.nn`, any elementwise function, or None for no activation."""
@@ -19,8 +19,8 @@ class Traits(NamedTuple):
 
     rising: bool
     """Whether it never falls, and so commutes with max-pooling."""
-    onnx: str | None
-    """The ONNX operator that equals it."""
+    onnx: str
+    """The ONNX operators that equal it. Each takes the last result, then any constants or `x`."""
 
 
 ACTIVATIONS = {
@@ -30,11 +30,25 @@ ACTIVATIONS = {
     "elu": Traits(True, "Elu"),
     "leaky_relu": Traits(True, "LeakyRelu"),
     "softplus": Traits(True, "Softplus"),
-    "gelu": Traits(False, None),
-    "silu": Traits(False, None),
+    "celu": Traits(True, "Celu"),
+    "selu": Traits(True, "Selu"),
+    "relu6": Traits(True, "Clip 0 6"),
+    "hard_tanh": Traits(True, "Clip -1 1"),
+    "hard_sigmoid": Traits(True, "Add 3; Clip 0 6; Div 6"),
+    "log_sigmoid": Traits(True, "Neg; Softplus; Neg"),
+    "soft_sign": Traits(True, "Softsign"),
+    "sparse_plus": Traits(True, "Add 1; Clip 0 2; Div 2; Pow 2; Max x"),
+    "sparse_sigmoid": Traits(True, "Add 1; Clip 0 2; Div 2"),
+    "squareplus": Traits(True, "Mul x; Add 4; Sqrt; Add x; Div 2"),
+    "identity": Traits(True, "Identity"),
+    "gelu": Traits(False, "Mul x; Mul 0.071354816; Add 1.5957691; Mul x; Sigmoid; Mul x"),
+    "mish": Traits(False, "Softplus; Tanh; Mul x"),
+    **dict.fromkeys(("silu", "swish"), Traits(False, "Sigmoid; Mul x")),
+    **dict.fromkeys(("hard_silu", "hard_swish"), Traits(False, "HardSwish")),
 }
-"""The functions of `jax.nn` that a flag may name and a run may record."""
+"""The elementwise functions of `jax.nn`, which a flag may name and a run may record."""
 POOLINGS = ("max", "avg")
+MAX_PARAMETERS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -101,6 +115,8 @@ class LayerSummary(NamedTuple):
     shape: tuple[int, ...]
     parameters: int
     products: int
+    unpooled: tuple[int, ...] = ()
+    """The shape before the pool, if there is one."""
 
 
 def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary]:
@@ -108,15 +124,23 @@ def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary
     shape: tuple[int, ...] = architecture.input_shape
     rows = [LayerSummary("input", f"{'grey' if shape[2] == 1 else 'colour'} image", shape, 0, 0)]
     for name, layer in architecture.layers(num_classes).items():
+        unpooled = ()
         if isinstance(layer, Conv):
             height, width = (side + 2 * layer.pad - layer.kernel + 1 for side in shape[:2])
             weights = layer.kernel**2 * shape[-1] * layer.channels
             others = layer.channels * (3 if layer.batch_norm else 1)
             uses, stride = height * width, 2 if layer.pooling else 1
+            if min(height, width) < stride:
+                raise InputError(
+                    "{} gets {}x{} of an image of {}x{}, ".format(
+                        name, *shape[:2], *architecture.size
+                    )
+                    + f"which is too small for its {layer.kernel}x{layer.kernel} kernel"
+                    + " and its pool" * (stride - 1)
+                    + f": use a smaller {argument('kernel')}, {argument('padding')} or fewer layers"
+                )
+            unpooled = (height, width, layer.channels) if layer.pooling else ()
             shape = (height // stride, width // stride, layer.channels)
-            if min(shape) < 1:
-                size = "x".join(map(str, architecture.size))
-                raise InputError(f"images of {size} are too small: {name} leaves nothing of them")
             parts = [
                 f"{layer.kernel}x{layer.kernel} conv",
                 layer.pad and f"pad {layer.pad}",
@@ -135,7 +159,11 @@ def summarize(architecture: Architecture, num_classes: int) -> list[LayerSummary
                 layer.dropout and f"dropout {layer.dropout}",
             ]
         description = ", ".join(str(getattr(part, "__name__", part)) for part in parts if part)
-        rows.append(LayerSummary(name, description, shape, weights + others, weights * uses))
+        rows.append(
+            LayerSummary(name, description, shape, weights + others, weights * uses, unpooled)
+        )
+    if (total := sum(row.parameters for row in rows)) > MAX_PARAMETERS:
+        raise InputError(f"the network has {total:,} parameters; the limit is {MAX_PARAMETERS:,}")
     return rows
 
 

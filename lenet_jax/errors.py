@@ -1,6 +1,10 @@
 """The exceptions that stand for a fault in what the user gave us, and how they name settings."""
 
+import difflib
 import re
+from collections.abc import Iterable
+
+_ARGUMENT = re.compile(r"`([a-zA-Z_]+)='?([^`']*)'?`")
 
 
 class InputError(ValueError):
@@ -23,4 +27,15 @@ def flag(name: str) -> str:
 
 def with_flags(message: str) -> str:
     """The message for the shell: each `argument` in it becomes a flag."""
-    return re.sub(r"`([a-z_]+)='?([^`']*)'?`", lambda m: f"{flag(m[1])} {m[2]}".strip(), message)
+    return _ARGUMENT.sub(lambda found: f"{flag(found[1])} {found[2]}".strip(), message)
+
+
+def as_keys(message: str) -> str:
+    """The message for a file of settings: each `argument` in it becomes a key."""
+    return _ARGUMENT.sub(lambda found: f"{found[1]} {found[2]}".strip(), message)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt setting."""
+    close = difflib.get_close_matches(name, list(known), 1)
+    return "".join(f"; did you mean {argument(each)}?" for each in close)

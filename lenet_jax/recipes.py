@@ -60,10 +60,12 @@ class Recipe:
     test_data: str = _setting("", "a separate test set")
     validation_data: str = _setting("", "a separate validation set")
     validation: float = _setting(0.0, "share of the training set to hold out", 0, 1)
+    train_examples: int = _setting(0, "train on only so many, evenly of each class; 0 is all", 0)
     label_column: str = _setting("", "the column of a table that holds the labels")
     size: tuple[int, ...] = _setting((), "height and width to resize the images to", 4, 513)
     grey: bool = _setting(False, "drop the images' colour")
     epochs: int = _setting(30, "passes over the training set", 1, 100_001)
+    patience: int = _setting(0, "stop after so many epochs without a better val_acc; 0 never", 0)
     batch_size: int = _setting(128, "examples per step, over all devices", 1, 65_537)
     optimizer: str = _setting("adamw", "brings its own rate and decay", choices=OPTIMIZERS)
     learning_rate: float = _setting(1e-3, "the peak, under a schedule", 1e-30, 1e30)
@@ -79,7 +81,7 @@ class Recipe:
     distortions: str = _setting("none", "random changes to training images", choices=DISTORTIONS)
     mirror: bool = _setting(True, "let the distortions that can mirror images do so")
     seed: int = _setting(0, "for weights, shuffling, dropout and distortions", 0, 2**32)
-    log_every: int = _setting(2, "epochs between evaluations", 1)
+    log_every: int = _setting(2, "epochs between evaluations, without a validation set", 1)
     save_every: int = _setting(5, "epochs between checkpoints", 1)
 
     def __post_init__(self) -> None:

@@ -1,10 +1,12 @@
 """Synthetic pictures of handwriting under the conditions that people photograph it in."""
 
 import functools
+from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from lenet_jax.data.sources import load_splits
 from lenet_jax.recipes import Recipe
@@ -140,3 +142,69 @@ SCENES = {
     "tilted": lambda t, r: photo(ink_of(t, r, height=60, tilt=r.choice([-14, 14])), r),
     "touching": lambda t, r: photo(ink_of(t, r, gap=-0.02), r),
 }
+
+
+# Signs as strokes, in a box whose height is a digit's. The synthesiser shares nothing with these.
+SIGNS = {
+    ".": [[(0.1, 0.93), (0.13, 0.96)]],
+    ",": [[(0.16, 0.88), (0.13, 1.05), (0.03, 1.22)]],
+    "-": [[(0.05, 0.53), (0.55, 0.5)]],
+    "+": [[(0.05, 0.52), (0.65, 0.5)], [(0.36, 0.2), (0.34, 0.82)]],
+    "/": [[(0.6, -0.12), (0.03, 1.15)]],
+    ":": [[(0.13, 0.3), (0.15, 0.33)], [(0.1, 0.78), (0.12, 0.81)]],
+    "x": [[(0.05, 0.3), (0.52, 0.8)], [(0.52, 0.28), (0.04, 0.82)]],
+    "=": [[(0.05, 0.4), (0.6, 0.38)], [(0.05, 0.66), (0.62, 0.65)]],
+    "(": [[(0.33, -0.12), (0.12, 0.2), (0.06, 0.5), (0.12, 0.85), (0.32, 1.12)]],
+    ")": [[(0.05, -0.12), (0.26, 0.2), (0.32, 0.5), (0.26, 0.85), (0.05, 1.12)]],
+}
+FONT = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
+"""Not one that the networks were trained on."""
+
+
+def written(text, rng, height=48):
+    """Ink with a margin: digits from MNIST's test set, and signs drawn between them."""
+    pieces = []
+    for character in text:
+        piece = np.zeros((96, 64), np.uint8)
+        if character.isdigit():
+            digits = unseen_digits()[int(character)]
+            piece[16:80] = cv2.resize(digits[rng.integers(len(digits))], (64, 64))
+        for stroke in SIGNS.get(character, []):
+            cv2.polylines(piece, [np.int32(np.add(stroke, (0.2, 0.55)) * 46)], False, 255, 5, 16)
+        inked = piece.max(0) > 60
+        pieces.append(np.pad(piece[:, inked] if inked.any() else piece[:, :44], ((0, 0), (5, 5))))
+    ink = np.pad(np.hstack(pieces), ((10, 10), (40, 40))) / np.float32(255)
+    return cv2.resize(ink, None, fx=height / 46, fy=height / 46, interpolation=cv2.INTER_AREA)
+
+
+def printed(text, height=40, margin=30):
+    """The same in print."""
+    font = ImageFont.truetype(FONT, 1.37 * height)
+    pen = ImageDraw.Draw(Image.new("L", (1, 1)))
+    _, _, width, tall = pen.textbbox((margin, margin), text, font, spacing=0.6 * height)
+    canvas = Image.new("L", (int(width) + margin, int(tall) + margin))
+    ImageDraw.Draw(canvas).text((margin, margin), text, 255, font, spacing=0.6 * height)
+    return np.asarray(canvas) / np.float32(255)
+
+
+def table_of(rows, cell=(70, 190), ruled=True, write=None, missing=()):
+    """Ink of a table amid a margin of 60 pixels. The walls left of the `missing` cells lack."""
+    tall, wide = cell
+    ink = np.zeros((len(rows) * tall + 120, len(rows[0]) * wide + 120), np.float32)
+    for (row, column), text in np.ndenumerate(np.array(rows)):
+        top, left = 60 + row * tall, 60 + column * wide
+        if ruled:
+            ink[[top, top + 1, top + tall, top + tall + 1], left : left + wide + 2] = 1
+            walls = [0] * ((row, column) not in missing) + [wide] * (column == len(rows[0]) - 1)
+            for x in walls:
+                ink[top : top + tall, left + x : left + x + 2] = 1
+        if text:
+            own = write(text) if write else printed(text, 28, 2)
+            x, y, width, height = cv2.boundingRect((own > 0.2).view(np.uint8))
+            place = ink[top + (tall - height) // 2 :, left + max((wide - width) // 2, 8) :]
+            np.maximum(
+                place[:height, :width],
+                own[y : y + height, x : x + width],
+                out=place[:height, :width],
+            )
+    return ink

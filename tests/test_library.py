@@ -247,7 +247,7 @@ def test_a_module_from_a_file_goes_through_every_command(cli, small, mnist):
     assert cli("plot", *model).out.count("Wrote") == 9
     assert (
         "Mine" in cli("runs").out
-        and "ONNX" in cli("export", "ckpt", "m.onnx", *model, status=1).err
+        and "your own module" in cli("export", "ckpt", "m.onnx", *model, status=1).err
     )
     three = mnist.test.take(np.flatnonzero(mnist.test.labels < 3)[100:130])
     write_labelled(Path("three"), three.images[..., 0], three.labels)

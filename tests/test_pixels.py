@@ -14,7 +14,7 @@ from lenet_jax import reading
 from lenet_jax.architecture import summarize
 from lenet_jax.data.sources import load_splits
 from lenet_jax.errors import InputError
-from lenet_jax.export import to_onnx
+from lenet_jax.exchange.onnx import to_onnx
 from lenet_jax.overrides import override
 from lenet_jax.recipes import RECIPES
 from tests.checks import assert_close, random_images, write_labelled, write_pictures

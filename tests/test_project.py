@@ -18,9 +18,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Each level may import from itself and from those after it.
 LEVELS = [
-    "__init__ __main__ cli", "demo export", "figures", "reading", "training", "runs", "evaluation",
-    "data synthesis", "pictures", "scoring overrides", "recipes", "devices", "modules", "model",
-    "layers", "kernels", "output", "architecture", "errors __version__",
+    "__init__ __main__ cli", "demo exchange", "figures", "tables", "reading", "training", "runs",
+    "evaluation", "data synthesis", "pictures", "configs", "scoring overrides",
+    "recipes redesigning", "devices", "modules", "model", "layers", "kernels", "output",
+    "architecture", "errors __version__",
 ]  # fmt: skip
 
 

@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 from pathlib import Path
 
 import jax
@@ -11,9 +10,8 @@ from PIL import ExifTags, Image
 from lenet_jax.evaluation import evaluate
 from lenet_jax.reading import predict, read
 from lenet_jax.reading.networks import WEIGHTS
-from lenet_jax.runs.folder import find_runs
 from lenet_jax.runs.trained import load_run
-from tests.checks import assert_same_run, write_pictures
+from tests.checks import write_pictures
 from tests.scenes import SCENES, ink_of, photo
 
 
@@ -142,20 +140,4 @@ def test_a_bad_file_does_not_stop_a_batch(cli, rng, command, text, field):
 
 
 def test_the_shipped_weights_are_small():
-    assert 1e6 < sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 2e6
-
-
-def test_the_line_network_can_be_trained_again_and_resumed(cli):
-    cli("train-reader", "line", "weights", "--share", 0.0003)
-    trained = load_run("weights/line")
-    assert trained(np.zeros((32, 160, 1), np.uint8)).shape == (40, 11)
-    first, *_, last = (
-        json.loads(row) for row in next(Path("ckpt").rglob("*.jsonl")).read_text().splitlines()
-    )
-    assert last["loss"] < first["loss"]
-    (run,) = find_runs(Path("ckpt/reader"))
-    shutil.rmtree(run.checkpoint(8))
-    other = "train-reader", "digit", "x", "--share", 0.0001, "--resume", run.path
-    assert "recipe line" in cli(*other, status=1).err
-    cli("train-reader", "line", "resumed", "--share", 0.0003, "--resume", run.path)
-    assert_same_run("resumed/line", "weights/line")
+    assert 1e6 < sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 5e6

@@ -24,7 +24,7 @@ from lenet_jax.training.epoch import compiled_chunk, shuffled_batches, train_epo
 from lenet_jax.training.signals import Stop
 from lenet_jax.training.stacking import stack
 from lenet_jax.training.step import init_state, train_step
-from lenet_jax.training.sweep import grid_of, sweep
+from lenet_jax.training.sweep import grid_of, sweep, write_plan
 from tests.checks import assert_close, random_images, saved_arrays
 from tests.stock import Stock
 
@@ -145,7 +145,8 @@ def test_a_stack_of_runs_follows_its_single_runs_though_one_diverges(small, tmp_
     )
     for together in (1, 4):
         monkeypatch.setattr(tuning, "runs_stacked", lambda *_, together=together: together)
-        outcomes.append(sweep(variants, splits, tmp_path / str(together), no_progress, Stop()))
+        write_plan(tmp_path / str(together), variants, "", False)
+        outcomes.append(sweep(tmp_path / str(together), splits, no_progress, Stop()))
     assert stacks == [1, 1, 1, 1, 4]
     (alone, _), (stacked, diverged) = outcomes
     assert [run.saved_epochs() for run in diverged.runs] == [[], []]

@@ -21,3 +21,10 @@ def test_the_check_notices_another_network(monkeypatch):
 
     monkeypatch.setattr(nn, "MaxPool2d", nn.AvgPool2d)
     assert difference_from_twin(RECIPES["lenet"]) > 0.1
+
+
+@pytest.mark.parametrize("name", ["lenet", "lenet32-bn", "best-fashion", "mlp", "cifar"])
+def test_weights_go_to_pytorch_and_back(name):
+    from benchmarks.exchange import differences
+
+    assert max(differences(RECIPES[name])) < 1e-4

@@ -12,7 +12,7 @@ from lenet_jax import figures
 from lenet_jax.architecture import ACTIVATIONS
 from lenet_jax.data.dataset import Dataset
 from lenet_jax.evaluation import Scores
-from lenet_jax.export import to_onnx
+from lenet_jax.exchange.onnx import to_onnx
 from lenet_jax.figures.canvas import save_figure
 from lenet_jax.modules.network import network_of
 from lenet_jax.overrides import override
@@ -46,9 +46,7 @@ def test_onnx_gives_the_same_logits(quick, name):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list(NAMES)
 
 
-@pytest.mark.parametrize(
-    "activation", [name for name, traits in ACTIVATIONS.items() if traits.onnx]
-)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_onnx_has_the_same_activations(quick, activation):
     recipe = override(quick.recipe, activation=activation)
     description = replace(quick.description, recipe=recipe)

@@ -4,6 +4,7 @@ load inside `run`, so that `--help` and mistakes in flags are answered at once."
 import argparse
 import importlib
 import io
+import keyword
 import os
 import signal
 import sys
@@ -18,7 +19,7 @@ from lenet_jax.training.signals import interrupt
 
 COMMANDS = (
     *("train", "evaluate", "sweep", "predict", "read", "table", "teach", "demo"),
-    *("recipes", "summary", "runs", "inspect", "plot", "export", "train-reader"),
+    *("recipes", "summary", "runs", "inspect", "plot", "export", "import", "train-reader"),
 )
 
 
@@ -41,7 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"lenet-jax {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+        module = importlib.import_module(
+            f"{__name__}.{name.replace('-', '_')}{'_' * keyword.iskeyword(name)}"
+        )
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(command=module.run)
         module.add_arguments(command)

@@ -1,4 +1,4 @@
-"""What `predict`, `read` and `table` share: going through pages, and reporting those that are bad."""
+"""What `predict`, `read` and `table` share: going through pages, and reporting bad ones."""
 
 import argparse
 import json

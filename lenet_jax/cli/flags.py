@@ -2,12 +2,13 @@
 
 import argparse
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lenet_jax.errors import InputError, flag
-from lenet_jax.overrides import NETWORK_SETTINGS
 from lenet_jax.recipes import RECIPES, SETTINGS
+from lenet_jax.redesigning import NETWORK_SETTINGS
 
 if TYPE_CHECKING:
     from lenet_jax.reading.spelling import Options
@@ -18,20 +19,40 @@ _PLACEHOLDERS = {str: "SOURCE", int: "N", float: "X"}
 def add_network_flags(parser: argparse.ArgumentParser, many: bool = False) -> None:
     """`--recipe`, and the flags that change its network. With `many`, each takes a list."""
     parser.add_argument("--recipe", choices=RECIPES, metavar="NAME", help="see `lenet-jax recipes`")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE.toml", help="settings; flags override it"
+    )
     group = parser.add_argument_group("the network (the default is the recipe's)")
-    for name in ("activation", "pooling"):
-        group.add_argument(flag(name), choices=NETWORK_SETTINGS[name], nargs="+" if many else None)
-    _add_switch(group, "batch_norm", "after each convolution", many)
+    kinds = {"kernel": int, "padding": _padding, "dropout": float}
+    for name, about in NETWORK_SETTINGS.items():
+        shape: dict[str, Any] = {"nargs": "+"} if many else {}
+        if name == "batch_norm":
+            _add_switch(group, name, about, many)
+            continue
+        if name in ("channels", "features"):
+            shape = {"nargs": "*", "type": int, "action": "append" if many else "store"}
+            about += "; repeat the flag to compare" * many
+        elif name == "padding":
+            shape = {"nargs": "*"} if many else {"nargs": "?", "const": "same"}
+        shape.setdefault("type", kinds.get(name, str))
+        placeholder = {int: "N", float: "X"}.get(shape["type"], "NAME")
+        group.add_argument(flag(name), metavar=placeholder, help=about, **shape)
 
 
-def add_recipe_flags(parser: argparse.ArgumentParser, many: bool = False) -> None:
-    """A flag for every setting of a recipe, and `--ckpt-dir`."""
+def add_recipe_flags(
+    parser: argparse.ArgumentParser, many: bool = False, only: Collection[str] = ()
+) -> None:
+    """A flag for every setting of a recipe, or `only` for some, and for where the run goes."""
     parser.add_argument(
         "--ckpt-dir", type=Path, default=Path("ckpt"), metavar="DIR", help="where runs go (ckpt)"
     )
+    parser.add_argument("--name", help="a label, by which ckpt/NAME finds it again")
+    if not only:
+        parser.add_argument("--tensorboard", action="store_true", help="write curves for it too")
     add_network_flags(parser, many)
     group = parser.add_argument_group("training (the default is the recipe's; lenet's is shown)")
-    for name, setting in SETTINGS.items():
+    for name in only or SETTINGS:
+        setting = SETTINGS[name]
         choices, kind = setting.metadata["choices"], type(setting.default)
         about = setting.metadata["about"] + f" ({setting.default})" * (
             setting.default not in ("", ())
@@ -55,7 +76,11 @@ def add_recipe_flags(parser: argparse.ArgumentParser, many: bool = False) -> Non
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that were given as flags."""
     given = {name: getattr(args, name, None) for name in (*NETWORK_SETTINGS, *SETTINGS)}
-    return {name: [True] if v == [] else v for name, v in given.items() if v is not None}
+    # In a sweep a switch may come without values; a list of layers may simply be empty.
+    switched = {
+        n: [True] for n, v in given.items() if v == [] and n not in ("channels", "features")
+    }
+    return {name: value for name, value in given.items() if value is not None} | switched
 
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +92,13 @@ def add_run_argument(parser: argparse.ArgumentParser) -> None:
         default=Path("ckpt"),
         help="a folder of runs (the newest is taken), a run or one epoch's folder (ckpt)",
     )
+    add_epoch_flag(parser)
+
+
+def add_epoch_flag(parser: argparse.ArgumentParser) -> None:
+    """`--epoch`."""
+    about = "of the run (the best if it had a validation set, or else the last)"
+    parser.add_argument("--epoch", metavar="best|last|N", help=about)
 
 
 def add_model_flag(
@@ -94,6 +126,7 @@ def add_reader_flags(parser: argparse.ArgumentParser, whole_numbers: bool = True
     """For commands that read pictures: with what, and what to expect. See `reading_options`."""
     parser.add_argument("--reader", type=Path, metavar="DIR", help="read with what `teach` made")
     parser.add_argument("--ckpt", type=Path, metavar="RUN", help="classify with a run of your own")
+    add_epoch_flag(parser)
     add_model_flag(parser)
     parser.set_defaults(chars=None, pattern=None)
     if whole_numbers:
@@ -107,10 +140,10 @@ def reading_options(args: argparse.Namespace) -> "Options":
     from lenet_jax.reading.spelling import options_of
     from lenet_jax.runs.trained import load_run
 
-    if args.model and not args.ckpt:
-        raise InputError("--model needs --ckpt, the run that holds its weights")
+    if (args.model or args.epoch) and not args.ckpt:
+        raise InputError(f"--{'model' if args.model else 'epoch'} needs --ckpt, the run to use")
     devices.start(cpu_devices=1)
-    run = load_run(args.ckpt, args.model) if args.ckpt else None
+    run = load_run(args.ckpt, args.model, epoch=args.epoch) if args.ckpt else None
     return options_of(run, args.reader, args.chars, args.pattern)
 
 
@@ -147,6 +180,10 @@ def _add_switch(group: Any, name: str, about: str, many: bool) -> None:
     group.add_argument(flag(name), type=_on_or_off, metavar="{on,off}", help=about, **shape)
     off = [False] if many else False
     group.add_argument(flag(f"no_{name}"), dest=name, action="store_const", const=off)
+
+
+def _padding(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _on_or_off(text: str) -> bool:

@@ -16,7 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("figures"), metavar="DIR", help="(figures)"
     )
+    flags.add_epoch_flag(parser)
     flags.add_data_flags(parser)
+    parser.add_argument("--layer", metavar="NAME", help="whose filters to draw (the first)")
     parser.add_argument(
         "--index", type=int, default=0, metavar="N", help="image for activations (0)"
     )
@@ -38,8 +40,8 @@ def run(args: argparse.Namespace) -> None:
         }
     if len(args.runs) == 1 and len(runs) <= 1:
         drawings |= _of_one_run(args.runs[0], args)
-    elif args.data or args.index:
-        raise InputError("--data and --index have no effect where only curves are drawn")
+    elif given := [name for name in ("data", "index", "epoch", "layer") if getattr(args, name)]:
+        raise InputError(f"--{given[0]} has no effect where only curves are drawn")
     paths = {name: args.out / f"{name}.{args.format}" for name in drawings}
     for path in paths.values():
         flags.check_output(path, args.force)
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
 def _of_one_run(path: Path, args: argparse.Namespace) -> dict[str, Any]:
     from lenet_jax import figures
     from lenet_jax.cli.scored import check_index, score_run
-    from lenet_jax.figures.network import first_kernel
+    from lenet_jax.figures.network import kernel_of, kernels_of
 
     trained, dataset, scores, _ = scored = score_run(path, args)
     check_index(args.index, dataset)
@@ -64,8 +66,9 @@ def _of_one_run(path: Path, args: argparse.Namespace) -> dict[str, Any]:
         "confusion": lambda: figures.confusion(dataset, scores),
         "activations": lambda: figures.activations(trained, dataset.images[args.index]),
     }
-    if first_kernel(trained):
-        drawings["filters"] = lambda: figures.filters(trained)
+    if args.layer or kernels_of(trained):
+        name, _ = kernel_of(trained, args.layer)
+        drawings["filters"] = lambda: figures.filters(trained, layer=name)
     if not trained.network.is_users:
         drawings["network"] = lambda: figures.diagram(trained.recipe.network, len(trained.classes))
     return drawings

@@ -1,4 +1,4 @@
-"""List the runs in a folder, oldest first."""
+"""Compare the runs in a folder, oldest first."""
 
 import argparse
 from pathlib import Path
@@ -12,21 +12,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from lenet_jax.runs.comparing import compare
     from lenet_jax.runs.description import read_description
     from lenet_jax.runs.folder import find_runs
 
-    rows = []
+    sound = []
     for found in find_runs(args.folder):
         try:
-            description = read_description(found.path)
+            read_description(found.path)
+            sound.append(found)
         except InputError as error:
             terminal.remark(f"warning: {error}")
-            continue
-        recipe = description.recipe
-        name = description.supplied.get("model", recipe.name)
-        saved = max(found.saved_epochs(), default=0)
-        accuracy = next(
-            (f"{r['test_acc']:.2%}" for r in found.metrics()[-1:] if "test_acc" in r), "-"
-        )
-        rows.append((found.path.name, name, recipe.data, f"{saved}/{recipe.epochs}", accuracy))
-    terminal.table(("run", "recipe", "data", "epochs", "test_acc"), rows, left=3)
+    rows, differing = [], []
+    for each in compare(sound):
+        differing = [name for name in each.differing if name != "epochs"]
+        saved = f"{max(each.run.saved_epochs(), default=0)}/{each.description.recipe.epochs}"
+        scores = (f"{each.row[n]:.2%}" if n in each.row else "-" for n in ("val_acc", "test_acc"))
+        settings = (each.differing[name] or "-" for name in differing)
+        best = each.run.best_epoch() or "-"
+        rows.append((each.name, *settings, saved, best, *scores, each.run.path.name))
+    header = ("name", *differing, "epochs", "best", "val_acc", "test_acc", "folder")
+    terminal.table(header, rows, left=len(header))

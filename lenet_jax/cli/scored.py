@@ -23,7 +23,8 @@ class Scored(NamedTuple):
 
     def introduce(self) -> None:
         """Say which checkpoint was scored on what."""
-        terminal.say(f"Checkpoint: {self.trained.path} (epoch {self.trained.epoch})")
+        best = ", the best on the validation set" * self.trained.is_best
+        terminal.say(f"Checkpoint: {self.trained.path} (epoch {self.trained.epoch}{best})")
         if self.part != "test":
             terminal.say(f"These are {self.part} examples, so this is no test score.")
 
@@ -31,7 +32,7 @@ class Scored(NamedTuple):
 def score_run(path: Path, args: argparse.Namespace) -> Scored:
     """Load a run, and evaluate it on what `flags.add_data_flags` ask for."""
     devices.start()
-    trained = load_run(path, args.model)
+    trained = load_run(path, args.model, epoch=args.epoch)
     with terminal.progress_bar() as progress:
         dataset, part, remarks = trained.examples(args.data, args.part, args.label_column, progress)
     for remark in remarks:

@@ -41,6 +41,9 @@ def run(args: argparse.Namespace) -> int:
             model=args.model,
             init_from=args.init_from,
             resume=args.resume == "" or args.resume or False,
+            config=args.config,
+            name=args.name,
+            tensorboard=args.tensorboard,
             cluster=cluster,
             **flags.given_settings(args),
         )

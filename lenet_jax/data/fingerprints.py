@@ -19,6 +19,8 @@ class Seen(NamedTuple):
     validation: Fingerprints = NONE
     inherited: Fingerprints = NONE
     """The latter alone, by which a resumed run makes the same split again."""
+    unused: Fingerprints = NONE
+    """Those that `train_examples` left out. They are no part of the run's own test set either."""
 
 
 def fingerprints_of(images: UInt8[np.ndarray, "count *shape"]) -> Fingerprints:

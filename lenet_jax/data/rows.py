@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lenet_jax.errors import InputError
+from lenet_jax.output.encodings import encoding_of
 
 Row = tuple[int, list[str]]
 """A line number and the cells on it."""
@@ -37,24 +38,12 @@ def _trimmed(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _text(path: Path) -> Iterator[Row]:
-    import charset_normalizer
-
     contents = _contents(path)
-    # Excel saves in these three. Allowed more, it would take a short French list for Chinese.
-    found = charset_normalizer.from_bytes(
-        contents,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=1,
-        preemptive_behaviour=False,
-    ).best()
-    if found is None:
+    if not (encoding := encoding_of(contents)):
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV UTF-8"
         )
-    file = io.TextIOWrapper(
-        io.BytesIO(contents), found.encoding.replace("_8", "_8_sig"), newline=""
-    )
-    del found  # it holds a decoded copy
+    file = io.TextIOWrapper(io.BytesIO(contents), encoding, newline="")
     try:
         sample = list(itertools.islice((line for line in file if line.strip(",;\t\r\n ")), 60))
         separator = max(_SEPARATORS, key=lambda s: _regularity(sample, s))

@@ -75,7 +75,7 @@ def load_splits(
         keeps_order="training" in whole,
         origins=origins,
         remarks=remarks,
-    )
+    ).with_fewer(recipe.train_examples, recipe.seed)
 
 
 def overlap_remark(part: str, overlap: int, total: int, is_scored_whole: bool) -> str:

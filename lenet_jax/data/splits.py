@@ -3,12 +3,13 @@
 import functools
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lenet_jax.data.dataset import Dataset
 from lenet_jax.data.fingerprints import NONE, Fingerprints, Seen
+from lenet_jax.errors import InputError, argument
 from lenet_jax.pictures.prepare import Preparation
 
 TEST_SHARE = 0.1
@@ -27,6 +28,7 @@ class Splits:
     label_type: str = "str"
     inherited: Fingerprints = field(default_factory=lambda: NONE)
     """What the run that this one starts from trained on."""
+    unused: Fingerprints = field(default_factory=lambda: NONE)
     keeps_order: bool = True
     """Otherwise examples are shuffled from an order that their pixels alone decide."""
     origins: dict[str, str] = field(default_factory=dict)
@@ -57,7 +59,29 @@ class Splits:
     def seen(self) -> Seen:
         """What a run on these sets must remember."""
         validation = np.unique(self.validation.fingerprints) if self.validation else NONE
-        return Seen(np.union1d(self.train.fingerprints, self.inherited), validation, self.inherited)
+        training = np.union1d(self.train.fingerprints, self.inherited)
+        return Seen(training, validation, self.inherited, self.unused)
+
+    def with_fewer(self, count: int, seed: int) -> "Splits":
+        """With `count` training examples (0 is all), of each class its share. For one seed, a
+        smaller set lies within a larger."""
+        train = self.train
+        if not count:
+            return self
+        if not len(train.classes) <= count <= len(train) or not train.has_class_labels:
+            raise InputError(
+                f"{argument('train_examples')} must be from {len(train.classes)}, one of each "
+                f"class, to the {len(train):,} that there are"
+            )
+        order = np.random.default_rng(seed).permutation(by_content(train))
+        order = order[np.argsort(train.labels[order], kind="stable")]
+        ranks = np.concatenate([np.arange(own) for own in train.counts])
+        turns = np.where(ranks, (ranks + 0.5) / train.counts[train.labels[order]], 0)
+        chosen = np.sort(order[np.argsort(turns, kind="stable")[:count]])
+        origin = f"{count:,} of the {len(train):,} of {self.origins.get('training', 'the data')}"
+        unused = np.setdiff1d(train.fingerprints, train.fingerprints[chosen])
+        origins = self.origins | {"training": origin}
+        return replace(self, train=train.take(chosen), unused=unused, origins=origins)
 
 
 def by_content(dataset: Dataset) -> np.ndarray:

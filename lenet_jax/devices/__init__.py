@@ -6,7 +6,7 @@ Only `start` changes JAX's settings. The commands and `train` call it; importing
 import contextlib
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import joblib
@@ -14,20 +14,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lenet_jax.devices.cache import enable_cache
+from lenet_jax.devices.hosts import Cluster, join
 from lenet_jax.kernels import tuning
 
 AXIS = "batch"
 
 _A_WEEK = 7 * 24 * 3600
 _started = False
-
-
-class Cluster(NamedTuple):
-    """This process's place among several hosts."""
-
-    coordinator: str
-    processes: int
-    rank: int
 
 
 def start(cpu_devices: int | None = None, cluster: Cluster | None = None) -> None:
@@ -55,13 +48,7 @@ def start(cpu_devices: int | None = None, cluster: Cluster | None = None) -> Non
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         enable_cache()
     if cluster:
-        jax.distributed.initialize(
-            *cluster,
-            # Without these two, JAX listens on every interface and probes for cloud clusters.
-            coordinator_bind_address=cluster.coordinator,
-            cluster_detection_method="deactivate",
-            heartbeat_timeout_seconds=300,
-        )
+        join(cluster)
 
 
 def started_too_late() -> bool:
@@ -107,6 +94,12 @@ def place(tree: Any, over: Mesh, spec: PartitionSpec | None = None) -> Any:
 def compile_over(over: Mesh, function: Callable[..., Any], inputs: Any, outputs: Any) -> Any:
     """Jit `function` so that each device runs it on its share, as `inputs` and `outputs` say."""
     mapped = jax.shard_map(function, mesh=over, in_specs=inputs, out_specs=outputs, check_vma=False)
-    one_gpu = over.size == 1 and "nvidia" in over.devices.flat[0].device_kind.lower()
-    options = tuning.CPU_OPTIONS if is_cpu(over) else tuning.GPU_OPTIONS if one_gpu else None
-    return jax.jit(mapped, compiler_options=options)
+    return jax.jit(mapped, compiler_options=compiler_options(over.devices.flat[0], over.size))
+
+
+def compiler_options(device: Any, count: int) -> dict[str, Any] | None:
+    """For `count` devices like this one. A GPU's name need not say who made it: "Tesla T4"."""
+    if device.platform == "cpu":
+        return tuning.CPU_OPTIONS
+    is_cuda = "cuda" in device.client.platform_version.lower()
+    return tuning.GPU_OPTIONS if is_cuda and count == 1 else None

@@ -11,16 +11,21 @@ import platformdirs
 
 
 def enable_cache() -> None:
-    """Use the folder that JAX was told to, or else ours. One that is unwritable is done without."""
-    default = platformdirs.user_cache_path("lenet-jax") / "compiled"
-    folder = Path(jax.config.values["jax_compilation_cache_dir"] or default)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
+    """Use the place that JAX was told to, or else our folder. An empty name turns the cache off,
+    and so does a folder that cannot be written."""
+    chosen = jax.config.values["jax_compilation_cache_dir"]
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if chosen and "://" in chosen:  # a bucket, which JAX looks after
+        return
+    folder = Path(chosen or platformdirs.user_cache_path("lenet-jax") / "compiled").expanduser()
+    with contextlib.suppress(OSError):
+        if chosen != "":
+            folder.mkdir(parents=True, exist_ok=True)
+    if chosen == "" or not folder.is_dir():
         jax.config.update("jax_enable_compilation_cache", False)
+        jax.config.update("jax_compilation_cache_dir", None)
         return
     jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     show = warnings.showwarning
 
     def forget_damaged(message: Warning | str, *details: Any, **more: Any) -> None:

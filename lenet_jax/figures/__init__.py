@@ -8,7 +8,8 @@ from lenet_jax.figures.examples import (
     predictions,
     samples,
 )
-from lenet_jax.figures.network import activations, diagram, filters
+from lenet_jax.figures.layers import diagram
+from lenet_jax.figures.network import activations, filters
 from lenet_jax.figures.stages import explain
 
 __all__ = [

@@ -35,6 +35,11 @@ def literal(text: str, longest: int = 22) -> str:
     return "".join(drawable).replace("$", r"\$")
 
 
+def shape_in_words(shape: tuple[int, ...]) -> str:
+    """Its sides, with proper signs between them."""
+    return "\N{MULTIPLICATION SIGN}".join(map(str, shape))
+
+
 def show_image(axes: Axes, image: np.ndarray, **style: Any) -> None:
     """Draw grey or colour pixels without axes."""
     usual: dict[str, Any] = {"cmap": "gray", "interpolation": "nearest"}

@@ -1,4 +1,4 @@
-"""The network itself: its shape, its first filters, and what each layer makes of an image."""
+"""The network itself: its filters, and what each layer makes of an image."""
 
 import math
 from typing import Any
@@ -8,39 +8,61 @@ import jax
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
-from lenet_jax.architecture import Architecture, summarize
-from lenet_jax.errors import InputError
-from lenet_jax.figures.canvas import literal, new_figure, show_image
+from lenet_jax.architecture import summarize
+from lenet_jax.errors import InputError, argument
+from lenet_jax.figures.canvas import literal, new_figure, shape_in_words, show_image
 from lenet_jax.runs.trained import Trained
 from lenet_jax.scoring import scale_input
 
 _MOST_LAYERS = 24
 
 
-def first_kernel(trained: Trained) -> tuple[str, np.ndarray] | None:
-    """The layer that looks at the image, and its weights as (height, width, channels, units)."""
-    shape, found = trained.network.input_shape, []
+def kernels_of(trained: Trained) -> dict[str, np.ndarray]:
+    """The weights that can be drawn, as (height, width, inputs, units): those of each convolution,
+    or else of a dense layer that looks at the image. The one that does comes first."""
+    shape, kernels, dense = trained.network.input_shape, {}, {}
     for path, leaf in jax.tree.leaves_with_path(trained.variables["params"]):
         name = jax.tree_util.keystr(path[:-1] or path, simple=True, separator="/")
-        if leaf.ndim == 4 and leaf.shape[2] == shape[2]:
-            return name, np.asarray(leaf, np.float32)
-        if leaf.ndim == 2 and len(leaf) == math.prod(shape):
-            found.append((name, np.asarray(leaf, np.float32).reshape(*shape, -1)))
-    return next(iter(found), None)
+        if leaf.ndim == 4:
+            kernels[name] = np.asarray(leaf, np.float32)
+        elif leaf.ndim == 2 and len(leaf) == math.prod(shape):
+            dense[name] = np.asarray(leaf, np.float32).reshape(*shape, -1)
+    return dict(sorted(kernels.items(), key=lambda item: item[1].shape[2] != shape[2])) or dense
 
 
-def filters(trained: Trained, most: int = 64) -> Figure:
-    """The first layer's weights as pictures: its kernels, or a dense layer's first units."""
-    if not (found := first_kernel(trained)):
+def kernel_of(trained: Trained, layer: str | None) -> tuple[str, np.ndarray]:
+    """A layer's name and weights; by default the first's."""
+    if not (kernels := kernels_of(trained)):
         raise InputError("no layer of this module has weights that are shaped like pictures")
-    name, kernel = found[0], found[1][..., :most]
-    mosaic = np.dstack([_mosaic(maps, 8) for maps in np.moveaxis(kernel, 2, 0)])
-    limit, title = np.abs(kernel).max(), f"The weights of {literal(name, 40)}"
-    figure = new_figure(9, 1.2 + 7 * len(mosaic) / mosaic.shape[1], title)
+    if (layer := layer or next(iter(kernels))) not in kernels:
+        raise InputError(f"{argument('layer')} must be one of {', '.join(kernels)}")
+    return layer, kernels[layer]
+
+
+def filters(trained: Trained, most: int = 64, layer: str | None = None) -> Figure:
+    """A layer's weights as pictures. A later convolution's have a row for each input channel."""
+    name, whole = kernel_of(trained, layer)
+    is_first = name == kernel_of(trained, None)[0] and whole.shape[2] in (1, 3)
+    kernel, title = (
+        whole[:, :, : most // 2 + 3 * is_first, :most],
+        f"The weights of {literal(name, 40)}",
+    )
+    if is_first:
+        mosaic = np.dstack([_mosaic(maps, 8) for maps in np.moveaxis(kernel, 2, 0)])
+    else:
+        mosaic = _mosaic(kernel.reshape(*kernel.shape[:2], -1), kernel.shape[3])
+        title += ": a column for each filter, a row for each input"
+    title += (
+        f" (the first {shape_in_words(kernel.shape[2:])} of {shape_in_words(whole.shape[2:])})"
+        * (kernel.size < whole.size)
+    )
+    limit = np.abs(kernel).max()
+    figure = new_figure(9, 1.2 + 7 * min(len(mosaic) / mosaic.shape[1], 1.2), title)
     axes = figure.subplots()
-    if kernel.shape[2] == 3:  # each filter as the colours that it answers to, with zero as grey
+    if (
+        is_first and kernel.shape[2] == 3
+    ):  # each filter as the colours that it answers to, with zero as grey
         show_image(axes, np.nan_to_num(0.5 + mosaic / (2 * limit), nan=1))
     else:
         show_image(axes, mosaic, cmap="RdBu_r", vmin=-limit, vmax=limit)
@@ -62,7 +84,8 @@ def activations(trained: Trained, image: np.ndarray) -> Figure:
     )
     outputs = {"input": image, **_layer_outputs(trained, image)}
     titles = [
-        f"{literal(n, 40)}{described.get(n, '')} ({_shape(a.shape)})" for n, a in outputs.items()
+        f"{literal(n, 40)}{described.get(n, '')} ({shape_in_words(a.shape)})"
+        for n, a in outputs.items()
     ]
     panels = [image] + [
         _mosaic(output, 16) if output.ndim == 3 else _mosaic(output.reshape(1, 1, -1), 64, 0)
@@ -82,40 +105,6 @@ def activations(trained: Trained, image: np.ndarray) -> Figure:
         range(len(likeliest)), [literal(trained.classes[i], 12) for i in likeliest], size=8
     )
     last.set(ylim=(0, 1), ylabel="probability")
-    return figure
-
-
-def diagram(architecture: Architecture, num_classes: int = 10) -> Figure:
-    """The layers from left to right, with their shapes and parameters."""
-    layers = summarize(architecture, num_classes)
-    total = sum(layer.parameters for layer in layers)
-    figure = new_figure(1.7 * len(layers), 3.5, f"{total:,} parameters")
-    axes = figure.subplots()
-    for x, layer in enumerate(layers):
-        if len(layer.shape) == 3:
-            side, sheets = (
-                0.12 + 0.42 * layer.shape[0] / max(architecture.size[0], layer.shape[0]),
-                min(layer.shape[2], 8),
-            )
-            for shift in (np.arange(sheets)[::-1] - (sheets - 1) / 2) * 0.03:
-                corner = (x - side / 2 + shift, shift - side / 2)
-                axes.add_patch(
-                    Rectangle(corner, side, side, facecolor="#cfe2f3", edgecolor="#1f4e79")
-                )
-        else:
-            tall = 0.1 * math.log2(layer.shape[-1] + 1)
-            axes.add_patch(
-                Rectangle(
-                    (x - 0.05, -tall / 2), 0.1, tall, facecolor="#fce5cd", edgecolor="#b45f06"
-                )
-            )
-        if x:
-            axes.annotate("", (x - 0.36, 0), (x - 0.64, 0), arrowprops={"arrowstyle": "->"})
-        axes.text(x, 0.6, f"{layer.name}\n{_shape(layer.shape)}", ha="center", size=10)
-        lines = [*layer.description.split(", "), f"{layer.parameters:,} parameters" if x else ""]
-        axes.text(x, -0.56, "\n".join(lines), ha="center", va="top", size=8)
-    axes.set(xlim=(-0.5, len(layers) - 0.5), ylim=(-1.1, 0.85), aspect="equal")
-    axes.set_axis_off()
     return figure
 
 
@@ -152,7 +141,3 @@ def _mosaic(maps: np.ndarray, across: int, gap: int = 1) -> np.ndarray:
     return (
         padded.reshape(height, width, -1, across).transpose(2, 0, 3, 1).reshape(-1, across * width)
     )
-
-
-def _shape(shape: tuple[int, ...]) -> str:
-    return "\N{MULTIPLICATION SIGN}".join(map(str, shape))

@@ -37,7 +37,7 @@ def grids_to_xlsx(sheets: Sequence[Sheet]) -> bytes:
     for row in _stacked(sheets):
         cells = []
         for text, doubtful in row:
-            cells.append(cell := Cell(page, value=printable(text) or None))
+            cells.append(cell := Cell(page, 1, 1, printable(text) or None))
             if number := _unambiguous_number(text):
                 cell.value, cell.number_format = number
             elif text:

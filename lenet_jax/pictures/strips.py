@@ -24,7 +24,7 @@ def strip_width(spine: Spine, height: float, stretch: float = 1.0) -> int:
 def strip_to_picture(
     spine: Spine, height: float, across: np.ndarray, down: np.ndarray
 ) -> np.ndarray:
-    """The (x, y) of places that lie a share of the way `across` a strip, and so many pixels `down`."""
+    """The (x, y) of places a share of the way `across` a strip, and so many pixels `down` it."""
     along = np.linspace(0, 1, len(spine))
     x, y = (np.interp(across, along, axis) for axis in spine.T)
     dx, dy = (spine[-1] - spine[0]) / np.linalg.norm(spine[-1] - spine[0])

@@ -5,6 +5,7 @@ import os
 import threading
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -87,7 +88,7 @@ def load_reader(reader: Reader = None) -> Classifier:
 
 def save_weights(variables: Variables, path: Path) -> None:
     """Write a network's weights as the package ships them, with its kernels at half precision."""
-    leaves = flatten_dict(jax.device_get(variables), sep=".")
+    leaves: Any = flatten_dict(jax.device_get(variables), sep=".")
     halved = {name: x.astype(np.float16) if x.ndim > 1 else x for name, x in leaves.items()}
     write_atomically(path, safetensors.numpy.save(halved))
 

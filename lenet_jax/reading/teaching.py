@@ -161,7 +161,8 @@ def _varied(samples: Sequence[_Sample], widest: int, rng: np.random.Generator) -
         for row, photo, (spine, height, light_ink, _), _ in map(
             samples.__getitem__, rng.permutation(len(samples))
         ):
-            shifts = np.linspace(*rng.normal(0, 0.08 * height, (2, 2)), len(spine))
+            first, last = rng.normal(0, 0.08 * height, (2, 2))
+            shifts = np.linspace(first, last, len(spine))
             tall, wide = np.exp(rng.normal(0, 0.1, 2))
             width = min(max(strip_width(spine, height, wide), 6 * len(row.text)), widest)
             strip = photo.strip(spine + shifts, height * tall, width, light_ink)

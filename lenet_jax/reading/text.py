@@ -35,8 +35,8 @@ def read(
     """
     options = options_of(run, reader, chars, pattern)
     pages = [read_page(page, options) for page in pages_of(picture)]
-    found, unread = ([line for page in pages for line in page[i]] for i in (0, 1))
-    return Reading(_numbered(found), unread, pages[0].turned)
+    found = _numbered([line for page in pages for line in page.found])
+    return Reading(found, [line for page in pages for line in page.unread], pages[0].turned)
 
 
 def read_page(page: Source, options: Options) -> Reading:

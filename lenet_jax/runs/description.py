@@ -9,7 +9,7 @@ import platform
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lenet_jax import __version__
 from lenet_jax.architecture import ACTIVATIONS, Activation
@@ -22,6 +22,10 @@ FORMAT = 2
 FILE_NAME = "run.json"
 ARRAYS, DIGESTS = "arrays", "SHA256SUMS"
 """What else a checkpoint's folder holds."""
+
+IMPORTED = "weights"
+"""The key of `Description.supplied` that names the file which a run was made from."""
+_Kind = TypeVar("_Kind")
 
 PLACES = (*SOURCES, "label_column")
 """The settings that may change when the data has moved."""
@@ -52,6 +56,8 @@ class Description:
     """The name of each model, optimizer, loss or set of variables that the user brought."""
     begun_in_format: int = FORMAT
     """A run keeps the rules by which its data was first read and split."""
+    name: str = ""
+    """The user's label for the run."""
     created: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
     versions: dict[str, str] = field(default_factory=_versions)
 
@@ -102,7 +108,12 @@ def _from_fields(stored: dict[str, Any], version: int) -> Description:
         stored |= {"begun_in_format": 1, "label_type": type_of_names(stored["classes"])}
     stored["created"] = datetime.fromisoformat(stored["created"]).astimezone(UTC).isoformat()
     stored["devices"] = min(max(int(stored["devices"]), 1), 4096)
-    return _converter().structure(stored, Description)
+    return structured(stored, Description)
+
+
+def structured(stored: Any, kind: type[_Kind]) -> _Kind:
+    """One of our dataclasses, from its JSON."""
+    return _converter().structure(stored, kind)
 
 
 @functools.cache

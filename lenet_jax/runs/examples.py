@@ -18,7 +18,7 @@ from lenet_jax.data.splits import Splits, digest, without
 from lenet_jax.errors import InputError, argument
 from lenet_jax.output.terminal import Progress, no_progress
 from lenet_jax.runs.checkpoints import load_checkpoint
-from lenet_jax.runs.description import Description
+from lenet_jax.runs.description import IMPORTED, Description
 
 PARTS = ("test", "validation", "training")
 
@@ -55,13 +55,14 @@ def select(
         chosen = dataset
     elif part == "test" and not (data is None and run.test_is_held_out):
         chosen, part = dataset, "unchecked"
-        remarks.append("This run's training set is gone or changed, so some of these may be in it.")
+        lack = "unknown" if IMPORTED in run.supplied else "gone or changed"
+        remarks.append(f"This run's training set is {lack}, so some of these may be in it.")
     else:
         raise InputError(
             "the data has changed since this run was trained, and its format does not record "
             f"which examples it trained on: give the original, or new ones, with {argument('data')}"
         )
-    if data is None and part in ("test", "unchecked"):
+    if data is None and run.digests and part in ("test", "unchecked"):
         now = format_1.digest(dataset) if run.begun_in_format == 1 else digest(chosen)
         if now != run.digests.get("test"):
             remarks.append("The test set has changed since this run was trained.")
@@ -70,7 +71,11 @@ def select(
 
 def recalled(run: Description, seen: Seen | None, progress: Progress = no_progress) -> Seen | None:
     """What a run has seen. One in format 1 can tell only while its data is unchanged."""
-    if seen is None and (splits := _splits_of_format_1(run, None, progress)[0]):
+    if (
+        seen is None
+        and run.begun_in_format == 1
+        and (splits := _splits_of_format_1(run, None, progress)[0])
+    ):
         return _seen_in_format_1(run, splits)
     return seen
 
@@ -109,7 +114,9 @@ def _in_part(
             f"the run trained on all {len(dataset):,} of these examples, so they give no test "
             f"score; {argument('part', 'training')} scores them as the training set"
         )
-    rest, validated_on = without(rest, seen.validation)
+    rest, validated_on = without(
+        rest, np.append(seen.validation, seen.unused[: 0 if is_divided else None])
+    )
     if rest is None:
         raise InputError(
             "what the run did not train on of these examples is its validation set; "

@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from lenet_jax.errors import DamageError, InputError
+from lenet_jax.errors import DamageError, InputError, argument
 from lenet_jax.output.files import PARTIAL, remove, write_atomically
 from lenet_jax.runs.description import (
     ARRAYS,
@@ -65,6 +65,15 @@ class Run:
                     rows.append(row)
         return rows
 
+    def best_epoch(self) -> int | None:
+        """The first with the highest validation accuracy, if the run keeps that."""
+        saved = self.saved_epochs()
+        best = best_of([row for row in self.metrics() if row["epoch"] in saved])
+        with contextlib.suppress(InputError):
+            if best and read_description(self.checkpoint(best)).begun_in_format == 1:
+                return None
+        return best
+
     def step_losses(self) -> np.ndarray:
         """The training loss at every step."""
         stored = self._read("losses.f32")
@@ -114,6 +123,12 @@ class Run:
             raise OSError(error.errno, error.strerror, str(self.path / name)) from None
 
 
+def best_of(rows: list[Metrics]) -> int | None:
+    """The first epoch with the highest validation accuracy. The test set never chooses."""
+    rows = [row for row in rows if "val_acc" in row]
+    return int(max(rows, key=lambda row: row["val_acc"])["epoch"]) if rows else None
+
+
 def new_folder(parent: Path, name: str) -> Path:
     """A folder that did not exist before, even if another process asks for the same name."""
     parent.mkdir(parents=True, exist_ok=True)
@@ -127,11 +142,16 @@ def new_folder(parent: Path, name: str) -> Path:
 
 def dated(name: str) -> str:
     """A folder name that sorts by time."""
-    return f"{datetime.now().strftime(_DATE)}-{name}"
+    plain = re.sub(r"[^\w.=-]+", "-", name)[:50].strip("-.")
+    return f"{datetime.now().strftime(_DATE)}-{plain or 'run'}"
 
 
 def find_runs(path: Path) -> list[Run]:
-    """The run at `path`, or else the runs directly in it, oldest first."""
+    """The run at `path`, or else the runs directly in it, oldest first.
+
+    A run's name stands for its folder: `ckpt/wide` is the newest run in `ckpt` that is called wide.
+    """
+    path = located(path)
     if not path.is_dir():
         raise InputError(f"{path} is not a folder" if path.exists() else f"{path} does not exist")
     if _is_checkpoint(path):
@@ -147,22 +167,48 @@ def find_runs(path: Path) -> list[Run]:
     return sorted(runs, key=lambda r: (_created(r), _is_dated(r.path), -len(r.path.name), r.path))
 
 
+def located(path: Path) -> Path:
+    """`path`, or if there is no such folder, the newest run or sweep beside it of that name."""
+    if path.exists() or not path.parent.is_dir():
+        return path
+    named = []
+    for folder in filter(Path.is_dir, path.parent.iterdir()):
+        runs = folder.glob(f"*/{FILE_NAME}") if (folder / SWEEP_MARKER).is_file() else ()
+        with contextlib.suppress(InputError):
+            description = read_description(next((file.parent for file in runs), folder))
+            named += [(description.created, folder)] * (description.name == path.name)
+    return max(named)[1] if named else path
+
+
 def runs_meant_by(path: Path) -> list[Run]:
     """All the runs of a sweep, the run of a checkpoint, or else the newest run that has one."""
+    path = located(path)
     if _is_checkpoint(path):
         return [Run(folder) for folder in [path.resolve().parent] if (folder / FILE_NAME).is_file()]
     runs = find_runs(path)
     return runs if (path / SWEEP_MARKER).is_file() else [Run(find_checkpoint(path).parent)]
 
 
-def find_checkpoint(path: Path) -> Path:
-    """An epoch's folder itself, a run's last one, or that of the newest run that has any."""
+def find_checkpoint(path: Path, epoch: int | str | None = None) -> Path:
+    """An epoch's folder itself, or else that of a run, or of the newest run that has any.
+
+    `epoch` is a number, "last" or "best"; by default the best if there is one, or else the last.
+    """
     if _is_checkpoint(path):
+        if epoch is not None:
+            raise InputError(f"{path} is one epoch already, so {argument('epoch')} has no effect")
         return path
     for run in reversed(find_runs(path)):
         run.check_format()
-        if epochs := run.saved_epochs():
-            return run.checkpoint(epochs[-1])
+        if saved := run.saved_epochs():
+            best = run.best_epoch()
+            if epoch == "best" and not best:
+                raise InputError(f"{run.path} has no best epoch, for want of a validation set")
+            number = {None: best or saved[-1], "best": best, "last": saved[-1]}.get(epoch, epoch)  # pyright: ignore
+            if str(number) not in map(str, saved):
+                listed = ", ".join(map(str, saved[-20:]))
+                raise InputError(f"{argument('epoch')} must be best, last or one of {listed}")
+            return run.checkpoint(int(str(number)))
     raise InputError(f"{path} holds no checkpoint yet")
 
 

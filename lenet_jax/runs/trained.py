@@ -23,6 +23,7 @@ from lenet_jax.errors import InputError, argument
 from lenet_jax.evaluation import Classifier, Scores, evaluate
 from lenet_jax.modules.network import Network, Variables, network_of
 from lenet_jax.modules.users import Model, users_network
+from lenet_jax.output import terminal
 from lenet_jax.output.terminal import Progress, no_progress
 from lenet_jax.pictures.prepare import Preparation
 from lenet_jax.recipes import Recipe
@@ -70,9 +71,14 @@ class Trained:
 
     @property
     def history(self) -> list[Metrics]:
-        """The logged rows up to this epoch, as in `metrics.jsonl`."""
+        """The rows of `metrics.jsonl` up to this epoch, or all of them if it is the best."""
         rows = Run(self.path.resolve().parent).metrics()
-        return [row for row in rows if row["epoch"] <= self.epoch]
+        return [row for row in rows if row["epoch"] <= self.epoch or self.is_best]
+
+    @property
+    def is_best(self) -> bool:
+        """Whether this is the run's best epoch on its validation set."""
+        return Run(self.path.resolve().parent).best_epoch() == self.epoch
 
     def __call__(self, images: ArrayLike) -> Float[Array, "*batch classes"]:
         """The logits for an array of one image or of many. JAX can trace and differentiate this."""
@@ -124,7 +130,7 @@ class Trained:
         return map_blocks(Classifier.probabilities, self.classifier, blocks)
 
     def __repr__(self) -> str:
-        name = self.description.supplied.get("model", self.recipe.name)
+        name = self.description.name or self.description.supplied.get("model", self.recipe.name)
         shape = "x".join(map(str, self.network.input_shape))
         parameters = sum(leaf.size for leaf in jax.tree.leaves(self.variables["params"]))
         last = [row for row in self.history if row["epoch"] == self.epoch]
@@ -132,25 +138,43 @@ class Trained:
         return (
             f"<Run of {name}: {parameters:,} parameters, {shape} images, "
             f"{len(self.classes)} classes\n"
-            f" epoch {self.epoch} of {self.recipe.epochs}{''.join(accuracies)}\n"
+            f" epoch {self.epoch} of {self.recipe.epochs}{' (the best)' * self.is_best}"
+            f"{''.join(accuracies)}\n"
             f" in {self.path}>"
         )
 
 
 def load_run(
-    path: str | os.PathLike[str] = "ckpt", model: Model | None = None, loss: Loss | None = None
+    path: str | os.PathLike[str] = "ckpt",
+    model: Model | None = None,
+    loss: Loss | None = None,
+    epoch: int | str | None = None,
 ) -> Trained:
-    """Load an epoch's folder, a run's last checkpoint, or the newest run in a folder of runs.
+    """Load an epoch's folder, a run, or the newest run in a folder of runs.
+
+    Of a run with a validation set that is its best epoch, unless `epoch` is "last" or a number.
 
     No code is loaded from a run, so a user's `model` must be given again. So must a `loss` that
     `evaluate` is to report in place of the recipe's.
     """
-    folder = find_checkpoint(Path(path))
+    folder = find_checkpoint(Path(path), epoch)
+    if epoch is None and folder != Path(path):
+        say_if_not_last(folder)
     description, arrays = load_checkpoint(folder)
     network = network_for(description, model, folder)
     variables = jax.device_put(weights_from_arrays(network, arrays, folder))
-    epoch = int(arrays["epoch"])
-    return Trained(description, variables, epoch, folder, network, seen_in(arrays), loss)
+    parts = int(arrays["epoch"]), folder, network, seen_in(arrays), loss
+    return Trained(description, variables, *parts)
+
+
+def say_if_not_last(checkpoint: Path) -> None:
+    """Nobody should take a run's best epoch for its last."""
+    run = Run(checkpoint.parent)
+    if checkpoint != run.checkpoint(last := run.saved_epochs()[-1]):
+        terminal.remark(
+            f"Using epoch {run.best_epoch()} of {run.path}, the best on the validation set; "
+            f"{run.checkpoint(last).name} is the last."
+        )
 
 
 def unlabelled(data: Any, preparation: Preparation, progress: Progress = no_progress) -> Dataset:

@@ -4,7 +4,7 @@ A glyph is a cloud of points. Handwriting is thinned to its skeleton, so that an
 """
 
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Hands(NamedTuple):
 
 
 def gather_hands(
-    digits: Iterable[Mapping[str, Sequence[np.ndarray]]] = (), folder: Path | None = None
+    digits: Iterable[Mapping[str, Iterable[np.ndarray]]] = (), folder: Path | None = None
 ) -> Hands:
     """Drawn strokes and Pillow's own font, with any collections of light `digits` on black, and
     with what there is in `folder` of the sources that docs/reading.md lists."""
@@ -76,7 +76,9 @@ def gather_hands(
         ],
         [written({d: inks(f"symbols/{d}-*") for d in string.digits}) for _ in files("symbols/")],
     ]
-    signs = {s: [_drawn(f, rng, 1) for _ in range(count // 5)] for s, f in forms.SIGN_FORMS.items()}
+    signs: dict[str, list[Glyph | None]] = {
+        s: [_drawn(f, rng, 1) for _ in range(count // 5)] for s, f in forms.SIGN_FORMS.items()
+    }
     for name, sign in _SYMBOLS.items():
         signs.setdefault(sign, []).extend(map(_traced, inks(f"symbols/{name}-*")[:500]))
     fonts = [*files("fonts/print/*"), None]

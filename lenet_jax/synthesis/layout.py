@@ -51,7 +51,7 @@ def lay_out(hands: Hands, rng: np.random.Generator, most_rows: int) -> Layout:
     grid = _table_texts(pick, rows) if is_table else _line_texts(pick, rows)
     columns, texts = len(grid[0]), [text for row in grid for text in row]
     texts[0] = texts[0] or some_text("digit", pick)
-    (filled,) = np.nonzero(texts)
+    filled = np.flatnonzero([*map(len, texts)])
     # A second pen or a font writes some of the cells, or takes over partway along a line.
     pens = (rng.random(len(filled)) < pick.choice([0, 0, 0.3, 0.5])).astype(int)
     printed = [pick.random() < share for share in (0.35 if is_table else 0.08, 0.3)]

@@ -73,7 +73,7 @@ def _around_writing(sheet: Sheet, rng: np.random.Generator) -> tuple[int, int, i
     ends = np.flatnonzero(np.append(found.spaced, True))
     boxes = found.boxes[first : ends[ends > first][0] if rng.random() < 0.75 else None]
     margins = rng.uniform(0, rng.choice([0.15, 0.5, 1.2]), (2, 2)) * [[-1], [1]]
-    (left, top), (right, bottom) = margins + [boxes[:, :2].min(0), boxes[:, 2:].max(0)]
+    (left, top), (right, bottom) = np.add(margins, [boxes[:, :2].min(0), boxes[:, 2:].max(0)])
     corners = sheet.view(np.array([[left, top], [right, top], [left, bottom], [right, bottom]]))
     size = np.array(sheet.pixels.shape[::-1])
     low = corners.min(0).clip(0, size - 8)

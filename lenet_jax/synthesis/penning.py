@@ -105,7 +105,7 @@ def _chosen(
     font, own_size = pick.choice(hands.printed), (1, 1, 1, 1, 0, 0)
     # Sources with more to show are used more.
     variety = [sum(len(glyphs) for hand in s for glyphs in hand.values()) for s in hands.digits]
-    sources = pick.choices(hands.digits, np.clip(variety, 3_000, 30_000) ** 0.5, k=2)
+    sources = pick.choices(hands.digits, np.sqrt(np.clip(variety, 3_000, 30_000)).tolist(), k=2)
     writer, other = map(pick.choice, sources)
     letters = writer if "a" in writer else pick.choice(hands.letters or hands.printed)
     glyphs, sizes = [], []

@@ -7,7 +7,7 @@ from lenet_jax.synthesis.alphabet import DIVIDED, RAISED_POINT, STAR, TIMES
 
 _DIGITS = string.digits * 2 + "1"
 """Ones come more often than their share, since they are the easiest to miss."""
-_WORDS = (
+_WORDS = (  # noqa: SIM905
     "Total Sum Date Name No Time Score Mass Price Qty Amount Year Day Item Page Mean Temp Room "
     "of to is in at on or and the kg cm ml mm min max pm am Jan Oct Sep ok yes no Box Size Tel"
 ).split()
@@ -28,7 +28,7 @@ def some_kind(rng: random.Random) -> str:
 
 
 def some_text(kind: str, rng: random.Random) -> str:
-    """A text of that kind. Its digits are independent, so that nothing can be guessed from context."""
+    """A text of that kind. Its digits are independent, so that none can be guessed."""
 
     def digits(least: int, most: int) -> str:
         return "".join(rng.choices(_DIGITS, k=rng.randint(least, most)))

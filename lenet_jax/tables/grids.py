@@ -1,5 +1,6 @@
 """A table's rows and columns on a photo, and the further ones that only its writing shows."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Grid(NamedTuple):
 
     def holds(self, places: np.ndarray) -> np.ndarray:
         """Which of `places` are in a cell."""
-        return ((places >= 0) & (places < self.shape[::-1])).all(-1)
+        return np.asarray(((places >= 0) & (places < self.shape[::-1])).all(-1))
 
     def firsts(self) -> np.ndarray:
         """For each cell, the number of the first of those that it is merged with."""
@@ -86,7 +87,7 @@ def divided_by_writing(grid: Grid, words: Words, narrowest: float) -> Grid:
     for row, tall in enumerate(talls):
         own = down.astype(int) == row
         lines = _runs(down[own, None] + np.array([-0.35, 0.35]) * words.height / tall, 0)
-        cuts = [(above[1] + below[0]) / 2 for above, below in zip(lines, lines[1:], strict=False)]
+        cuts = [(above[1] + below[0]) / 2 for above, below in itertools.pairwise(lines)]
         # A heading on two lines, or a correction above a number, makes no row.
         for cut in cuts:
             upper, lower = ({*across[own & side].astype(int)} for side in (down < cut, down > cut))
@@ -97,7 +98,7 @@ def divided_by_writing(grid: Grid, words: Words, narrowest: float) -> Grid:
         lines = len({*line_of[own]})
         # A title may run across the columns.
         runs = _runs(np.column_stack([left, right])[own], int(lines > 3))
-        for (_, end), (start, _) in zip(runs, runs[1:], strict=False):
+        for (_, end), (start, _) in itertools.pairwise(runs):
             both = {*line_of[own & (across < end)]} & {*line_of[own & (across > start)]}
             is_clear = (start - end) * wide > narrowest * words.height
             is_inside = column < end and start < column + 1

@@ -61,7 +61,7 @@ def read_table(
     chars: str | None = None,
     pattern: str | None = None,
 ) -> list[Table]:
-    """The tables in a picture, or on each page of a file, from the top. The arguments are `read`'s."""
+    """The tables in a picture, or on each page of a file. The arguments are those of `read`."""
     options = options_of(run, reader, chars, pattern)
     return [table for page in pages_of(picture) for table in tables_on(page, options)]
 

@@ -2,22 +2,27 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 from lenet_jax.data.splits import Splits
 from lenet_jax.devices.blocks import Block, blocks_of
 from lenet_jax.errors import InputError, argument
 from lenet_jax.evaluation import Classifier, score_blocks
+from lenet_jax.output.files import remove
 from lenet_jax.recipes import Recipe
-from lenet_jax.runs.checkpoints import save_checkpoint
-from lenet_jax.runs.description import Description
-from lenet_jax.runs.folder import Metrics, Run
+from lenet_jax.runs.checkpoints import load_checkpoint, save_checkpoint
+from lenet_jax.runs.description import Description, read_description
+from lenet_jax.runs.folder import Metrics, Run, best_of
 from lenet_jax.runs.trained import Trained
+from lenet_jax.runs.weights import weights_from_arrays
+from lenet_jax.training import board
+from lenet_jax.training.board import Board
 from lenet_jax.training.state import State
 from lenet_jax.training.stored import to_arrays
 
@@ -39,7 +44,9 @@ class Job:
     splits: Splits
     state: State
     epoch: int = 0
-    last_logged: int = 0
+    rows: list[Metrics] = field(default_factory=list)
+    """What has been logged."""
+    board: Board | None = None
 
     @property
     def recipe(self) -> Recipe:
@@ -57,9 +64,38 @@ class Job:
             for name, dataset in sets.items()
         }
 
+    @property
+    def best(self) -> int | None:
+        """The best epoch so far, if the run keeps that."""
+        return best_of(self.rows) if self._keeps_best else None
+
+    @property
+    def _keeps_best(self) -> bool:
+        return bool(self.splits.validation) and self.description.begun_in_format > 1
+
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Keep other trainers out of the run's folder."""
         return self.run.locked() if self.run else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def charted(self, wanted: bool) -> Iterator[None]:
+        """Write for TensorBoard too, if that is `wanted` or the run has done so before."""
+        if self.run and (wanted or (self.run.path / board.FOLDER).is_dir()):
+            board.check_installed()
+            self.board = Board(self.run, self.description, self.epoch)
+        with contextlib.closing(self.board) if self.board else contextlib.nullcontext():
+            yield
+
+    def is_out_of_patience(self) -> bool:
+        """Whether too many epochs have passed since the best."""
+        return 0 < self.recipe.patience <= self.epoch - (self.best or self.epoch)
+
+    def is_finished(self) -> bool:
+        """Whether the last epoch has come. Only the first host has the figures, and tells all."""
+        is_over = self.is_out_of_patience()
+        if self.recipe.patience and jax.process_count() > 1:
+            is_over = bool(multihost_utils.broadcast_one_to_all(np.int32(is_over)))
+        return is_over or self.epoch >= self.recipe.epochs
 
     def finish_epoch(self, state: State, losses: np.ndarray) -> None:
         """Move on by an epoch and record its steps' losses, unless training has diverged."""
@@ -69,15 +105,19 @@ class Job:
         self.state, self.epoch = state, self.epoch + 1
         if self.run:
             self.run.log_losses(losses)
+        if self.board:
+            self.board.add_losses(losses)
 
     def is_due_for_logging(self) -> bool:
-        """Epochs 1, 3, 5 and so on are, and the last, unless they have been logged."""
+        """With a validation set every epoch is; otherwise 1, 3, 5 and so on, and the last."""
         is_due = (self.epoch - 1) % self.recipe.log_every == 0 or self.epoch == self.recipe.epochs
-        return bool(self.run and is_due and self.epoch > self.last_logged)
+        is_new = self.epoch > max((row["epoch"] for row in self.rows), default=0)
+        return bool(self.run and is_new and (is_due or self._keeps_best))
 
     def is_due_for_saving(self) -> bool:
-        """Every fifth epoch is, and the last."""
-        return self.epoch % self.recipe.save_every == 0 or self.epoch == self.recipe.epochs
+        """Every fifth epoch is, and the last, and the best so far."""
+        is_last = self.epoch == self.recipe.epochs or self.is_out_of_patience()
+        return self.epoch % self.recipe.save_every == 0 or is_last or self.epoch == self.best
 
     def measure(self, names: Iterable[str], between_blocks: Callable[[], None]) -> Metrics:
         """The loss and accuracy on those of the named sets that there are."""
@@ -99,22 +139,33 @@ class Job:
         self._check_finite(bool(np.isfinite(list(row.values())).all()), self.epoch)
         if self.run:
             self.run.log_metrics(row)
-        self.last_logged = self.epoch
+        if self.board:
+            self.board.add_row(row)
+        self.rows.append(row)
         return row
 
     def save(self) -> None:
-        """Write this epoch's checkpoint, if it has none yet."""
-        if self.run and self.epoch and not (folder := self.run.checkpoint(self.epoch)).exists():
-            save_checkpoint(
-                folder, self.description, to_arrays(self.state, self.epoch, self.splits.seen)
-            )
+        """Write this epoch's checkpoint if it has none yet, and drop a best one that it beats."""
+        if not (self.run and self.epoch):
+            return
+        if not (folder := self.run.checkpoint(self.epoch)).exists():
+            arrays = to_arrays(self.state, self.epoch, self.splits.seen)
+            save_checkpoint(folder, self.description, arrays)
+        beaten = best_of(self.rows[:-1]) if self.epoch == self.best else None
+        if beaten and beaten % self.recipe.save_every:
+            with contextlib.suppress(InputError):
+                # A run that was extended keeps what had been its last epoch.
+                if read_description(self.run.checkpoint(beaten)).recipe.epochs != beaten:
+                    remove(self.run.checkpoint(beaten))
 
     def trained(self, ckpt_dir: Path) -> Trained:
-        """The network as it now is. Only the first host knows where in `ckpt_dir` it is saved."""
-        state, folder = self.state, self.run.checkpoint(self.epoch) if self.run else ckpt_dir
-        variables = jax.device_put(state.variables)
+        """The best network, or else the last. Only the first host knows where it is saved."""
+        state, epoch = self.state, (self.run and self.run.best_epoch()) or self.epoch
+        folder, variables = self.run.checkpoint(epoch) if self.run else ckpt_dir, state.variables
+        if epoch != self.epoch:
+            variables = weights_from_arrays(state.network, load_checkpoint(folder)[1], folder)
         parts = state.network, self.splits.seen, state.own_loss
-        return Trained(self.description, variables, self.epoch, folder, *parts)
+        return Trained(self.description, jax.device_put(variables), epoch, folder, *parts)
 
     def _check_finite(self, is_finite: bool, epoch: int) -> None:
         if not is_finite:

@@ -26,7 +26,6 @@ def launched(
     ckpt_dir: Path,
     init_from: Place | None,
     resume: Place | bool,
-    cluster: devices.Cluster | None,
     report: Report,
 ) -> Iterator[Job]:
     """A job whose folder no other process can train meanwhile."""
@@ -34,14 +33,15 @@ def launched(
         raise InputError(f"give {argument('resume')} or {argument('init_from')}, not both")
     if resume:
         run = run_to_resume(resume, ckpt_dir)
-        with contextlib.nullcontext() if cluster and cluster.rank else run.locked():
+        is_cluster = jax.distributed.is_initialized()
+        with contextlib.nullcontext() if is_cluster and jax.process_index() else run.locked():
             resumption = find_resumption(run, request)
             description = resumption.description
             for damage in resumption.damage:
                 report.warn(f"{damage}; falling back to epoch {resumption.epoch}")
             # The order of a sum, and so its last bits, depend on the number of devices.
-            is_same_kind = description.platform == "cpu" and not cluster
-            _start(description.devices if is_same_kind else None, cluster, report)
+            is_same_kind = description.platform == "cpu" and not is_cluster
+            _start(description.devices if is_same_kind else None, report)
             if (description.platform, description.devices) != (
                 jax.default_backend(),
                 jax.device_count(),
@@ -49,19 +49,21 @@ def launched(
                 report.warn(
                     "the run began on other devices, so its sums will now round differently"
                 )
-            yield resumed_job(run, resumption, request, report.progress)
+            job = resumed_job(run, resumption, request, report.progress)
+            with job.charted(request.tensorboard):
+                yield job
         return
-    _start(None, cluster, report)
+    _start(None, report)
     parent = load_run(init_from, request.model) if init_from else None
     recipe = new_recipe(request, parent)
     splits = new_splits(recipe, request, parent, report.progress)
-    job = new_job(recipe, splits, request, ckpt_dir / dated(recipe.name), parent)
-    with job.locked():
+    job = new_job(recipe, splits, request, ckpt_dir / dated(request.name or recipe.name), parent)
+    with job.locked(), job.charted(request.tensorboard):
         yield job
 
 
-def _start(cpu_devices: int | None, cluster: devices.Cluster | None, report: Report) -> None:
-    devices.start(cpu_devices, cluster)
+def _start(cpu_devices: int | None, report: Report) -> None:
+    devices.start(cpu_devices)
     if devices.started_too_late():
         report.warn(
             "JAX had already started, so training runs on one CPU device and not on one for each "

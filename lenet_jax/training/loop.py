@@ -40,12 +40,17 @@ def train(
     variables: Mapping[str, Any] | None = None,
     init_from: Place | None = None,
     resume: Place | bool = False,
+    config: Place | None = None,
+    name: str | None = None,
+    tensorboard: bool = False,
     callback: Callback | None = None,
     verbose: bool = True,
     cluster: devices.Cluster | None = None,
     **settings: Any,
 ) -> Trained:
     """Train a network in a new folder under `ckpt_dir`, and give the result.
+
+    With a validation set, that is the epoch which did best on it.
 
     Args:
         recipe: A `Recipe` or the name of one; the default is "lenet".
@@ -55,6 +60,9 @@ def train(
         variables: Weights to start from.
         init_from: A run to fine-tune.
         resume: A run to continue, or True for the newest in `ckpt_dir`.
+        config: A TOML file of settings, which any others override.
+        name: A label for the run.
+        tensorboard: Whether to write curves for TensorBoard too.
         callback: Called with each logged epoch's `Row`.
         verbose: Whether to print, and to show progress.
         cluster: This process's place among several hosts.
@@ -62,10 +70,12 @@ def train(
             `validation_data` may each be a name, a path or a pair of arrays (images, labels).
     """
     own = {"model": model, "optimizer": optimizer, "loss": loss, "variables": variables}
-    request = request_of(recipe, **own, **settings)
+    request = request_of(recipe, config, tensorboard, name=name, **own, **settings)
+    if cluster:
+        devices.start(cluster=cluster)
     with (
-        reporting(verbose and not (cluster and cluster.rank)) as report,  # one host speaks for all
-        launched(request, Path(ckpt_dir), init_from, resume, cluster, report) as job,
+        reporting(verbose and not (cluster and jax.process_index())) as report,  # one host speaks
+        launched(request, Path(ckpt_dir), init_from, resume, report) as job,
         stop_on_signal() as stop,
     ):
         try:
@@ -87,7 +97,8 @@ def run_epochs(job: Job, report: Report, stop: Stop, callback: Callback | None =
     state = devices.place(job.state, mesh)
     data = devices.place((examples.images, examples.labels), mesh)
     record(job, report, stop, callback)  # a run that was stopped while it evaluated owes that row
-    for epoch in range(job.epoch + 1, recipe.epochs + 1):
+    while not job.is_finished():
+        epoch = job.epoch + 1
         if job.splits.fresh and epoch > 1:
             examples = job.splits.fresh(epoch)
             data = devices.place((examples.images, examples.labels), mesh)

@@ -42,7 +42,7 @@ class Report:
                 self.warn(remark)
             return
         assert job.run
-        if job.epoch == job.recipe.epochs:
+        if job.epoch == job.recipe.epochs or job.is_out_of_patience():
             terminal.say(f"{job.run.path} has finished its {job.epoch} epochs")
         elif job.epoch:
             terminal.say(f"Resuming {job.run.path} after epoch {job.epoch}")
@@ -79,6 +79,10 @@ class Report:
         """The time taken, and where the run is."""
         if self.verbose and job.run:
             seconds = time.monotonic() - self._started
+            if job.epoch < job.recipe.epochs:
+                terminal.say(f"Stopped early: {job.epoch - (job.best or 0)} epochs were no better.")
+            for row in (row for row in job.rows if row["epoch"] == job.best):
+                terminal.say(f"The best on the validation set, which is used: {_cells(row)}")
             terminal.say(f"Finished in {seconds:.1f} s. Saved in {job.run.path}")
 
     def _show_network(self, job: Job) -> None:

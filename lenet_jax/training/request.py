@@ -7,13 +7,16 @@ from typing import Any
 
 import optax
 
+from lenet_jax.configs import configured
 from lenet_jax.data.opening import IN_MEMORY, absolute
 from lenet_jax.data.splits import Splits
 from lenet_jax.errors import InputError, argument
 from lenet_jax.modules.users import Model
-from lenet_jax.overrides import NETWORK_SETTINGS, plain_value, recipe_named
+from lenet_jax.overrides import plain_value
 from lenet_jax.recipes import SOURCES, Recipe
+from lenet_jax.redesigning import NETWORK_SETTINGS
 from lenet_jax.scoring import Loss
+from lenet_jax.training import board
 
 _REPLACED_BY = {
     "model": tuple(NETWORK_SETTINGS),
@@ -37,9 +40,13 @@ class Request:
     optimizer: optax.GradientTransformation | None = None
     loss: Loss | None = None
     variables: Mapping[str, Any] | None = None
+    name: str = ""
+    tensorboard: bool = False
 
 
-def request_of(recipe: Recipe | str | None, **arguments: Any) -> Request:
+def request_of(
+    recipe: Recipe | str | None, config: Any = None, tensorboard: bool = False, **arguments: Any
+) -> Request:
     """Sort the arguments, leaving out those that are None, and refuse any without effect."""
     changes = {name: value for name, value in arguments.items() if value is not None}
     own = {
@@ -52,14 +59,17 @@ def request_of(recipe: Recipe | str | None, **arguments: Any) -> Request:
     for name, replaced in _REPLACED_BY.items():
         if name in own and (idle := [setting for setting in replaced if setting in changes]):
             raise InputError(f"{argument(idle[0])} has no effect on your own {argument(name)}")
+    if not isinstance(recipe, (Recipe, str, type(None))):
+        raise InputError(f"the first argument is a recipe; give the examples as {argument('data')}")
+    if tensorboard:
+        board.check_installed()
     splits = changes.pop("data") if isinstance(changes.get("data"), Splits) else None
     in_memory = {}
     for name in changes.keys() & SOURCES:
         if not isinstance(changes[name], (str, os.PathLike)):
             in_memory[name], changes[name] = changes[name], IN_MEMORY
-        changes[name] = absolute(os.fspath(changes[name]))
     changes = {name: plain_value(name, value) for name, value in changes.items()}
-    if not isinstance(recipe, (Recipe, str, type(None))):
-        raise InputError(f"the first argument is a recipe; give the examples as {argument('data')}")
-    recipe = recipe_named(recipe) if isinstance(recipe, str) else recipe
-    return Request(recipe, changes, in_memory, splits, **own)
+    recipe, changes = configured(config, recipe, changes)
+    changes |= {name: absolute(changes[name]) for name in changes.keys() & SOURCES}
+    label = str(changes.pop("name", ""))
+    return Request(recipe, changes, in_memory, splits, **own, name=label, tensorboard=tensorboard)

@@ -14,8 +14,10 @@ from lenet_jax.errors import DamageError, InputError, argument
 from lenet_jax.output.terminal import Progress
 from lenet_jax.overrides import override
 from lenet_jax.recipes import Recipe
+from lenet_jax.redesigning import LAYER_SETTINGS, NETWORK_SETTINGS
 from lenet_jax.runs.checkpoints import load_checkpoint, verify_checkpoint
 from lenet_jax.runs.description import (
+    IMPORTED,
     PLACES,
     Description,
     latest_description,
@@ -23,13 +25,14 @@ from lenet_jax.runs.description import (
     with_places_of,
 )
 from lenet_jax.runs.examples import recalled, seen_in
-from lenet_jax.runs.folder import Run, find_runs
+from lenet_jax.runs.folder import Run, find_runs, located
 from lenet_jax.runs.trained import Trained, load_run
 from lenet_jax.training.job import Job
 from lenet_jax.training.request import Request
 from lenet_jax.training.starting import first_state, new_splits
 from lenet_jax.training.stored import from_arrays
 
+_FREE = ("epochs", "patience", "log_every", "save_every")
 _NEW_RUN = f"{argument('init_from')} starts a new run from its weights"
 
 
@@ -45,9 +48,8 @@ class Resumption(NamedTuple):
 def run_to_resume(resume: Any, ckpt_dir: Path) -> Run:
     """The newest run in `ckpt_dir` if `resume` is True, or else that of its path or name."""
     path = ckpt_dir if resume is True else Path(resume)
-    return find_runs(ckpt_dir / path if not path.exists() and (ckpt_dir / path).exists() else path)[
-        -1
-    ]
+    is_inside = not located(path).exists() and located(ckpt_dir / path).exists()
+    return find_runs(ckpt_dir / path if is_inside else path)[-1]
 
 
 def find_resumption(run: Run, request: Request) -> Resumption:
@@ -68,12 +70,19 @@ def find_resumption(run: Run, request: Request) -> Resumption:
     description, epoch = found or (read_description(run.path), 0)
     _check_request(run, description, request, epoch)
     latest = latest_description(run.path, description)
-    recipe = with_places_of(description, latest).recipe
+    recipe = replace(with_places_of(description, latest).recipe, patience=latest.recipe.patience)
     if recipe.schedule == "constant":
         recipe = replace(recipe, epochs=max(latest.recipe.epochs, epoch))
     can_extend = recipe.schedule == "constant" or "optimizer" in description.supplied
     recipe = _continued(recipe, request.changes, epoch, can_extend)
-    return Resumption(replace(description, recipe=recipe), epoch, damage)
+    if recipe.patience and (
+        "validation" not in description.digests or description.begun_in_format == 1
+    ):
+        raise InputError(
+            f"{argument('patience')} needs a best epoch, which {run.path} does not keep"
+        )
+    name = request.name or latest.name
+    return Resumption(replace(description, recipe=recipe, name=name), epoch, damage)
 
 
 def resumed_job(run: Run, resumption: Resumption, request: Request, progress: Progress) -> Job:
@@ -97,8 +106,7 @@ def resumed_job(run: Run, resumption: Resumption, request: Request, progress: Pr
         return Job(None, description, splits, state, epoch)
     run.rewind(epoch, int(state.step))
     run.describe(description)
-    last_logged = int(max((row["epoch"] for row in run.metrics()), default=0))
-    return Job(run, description, splits, state, epoch, last_logged)
+    return Job(run, description, splits, state, epoch, run.metrics())
 
 
 def _same_splits(
@@ -131,6 +139,8 @@ def _same_splits(
 def _check_request(run: Run, description: Description, request: Request, epoch: int) -> None:
     if request.recipe and request.recipe.name != (own := description.recipe.name):
         raise InputError(f"{run.path} follows the recipe {own}, not {request.recipe.name}")
+    if IMPORTED in description.supplied:
+        raise InputError(f"{run.path} was imported, so there is no training to resume; {_NEW_RUN}")
     # Given variables matter only until there is a checkpoint.
     for part in ("model", "optimizer", "loss", *["variables"] * (not epoch)):
         if part in description.supplied and getattr(request, part) is None:
@@ -144,9 +154,10 @@ def _check_request(run: Run, description: Description, request: Request, epoch: 
 
 def _continued(recipe: Recipe, changes: dict[str, Any], epoch: int, can_extend: bool) -> Recipe:
     # The data may have moved; its digests will tell whether it is the same.
-    free = {n: changes[n] for n in changes.keys() & {*PLACES, "epochs", "log_every", "save_every"}}
+    free = {n: changes[n] for n in changes.keys() & {*PLACES, *_FREE}}
+    layers = {n: changes[n] for n in changes if n in (*NETWORK_SETTINGS, *LAYER_SETTINGS)}
     for name in changes.keys() - free.keys():
-        if override(recipe, **{name: changes[name]}) != recipe:
+        if override(recipe, **layers if name in layers else {name: changes[name]}) != recipe:
             raise InputError(
                 f"{argument('resume')} keeps a run's own settings, so {argument(name)} cannot "
                 f"change; {_NEW_RUN}"

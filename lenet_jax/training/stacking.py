@@ -43,7 +43,8 @@ def stacked_step(
 
 
 def run_together(jobs: Sequence[Job], stop: Stop) -> Iterator[float]:
-    """`loop.run_epochs` for all the jobs, yielding the share done. One that diverges drops out."""
+    """`loop.run_epochs` for all the jobs, yielding the share done. One that diverges, or runs out
+    of patience, drops out."""
     recipe, splits, mesh = jobs[0].recipe, jobs[0].splits, devices.mesh()
     stacked = devices.place(stack([job.state for job in jobs]), mesh)
     data = devices.place((splits.train.images, splits.train.labels), mesh)
@@ -51,7 +52,11 @@ def run_together(jobs: Sequence[Job], stop: Stop) -> Iterator[float]:
     for job in jobs:
         job.blocks = jobs[0].blocks
     try:
-        for epoch in range(1, recipe.epochs + 1):
+        for job in jobs:
+            record(job, silent, stop)
+        for epoch in range(jobs[0].epoch + 1, recipe.epochs + 1):
+            if not (alive := {i: job for i, job in alive.items() if not job.is_finished()}):
+                return
             seeds = [job.recipe.seed for job in jobs]
             orders = {
                 s: shuffled_batches(s, epoch, splits.order, recipe.batch_size) for s in set(seeds)
@@ -69,8 +74,6 @@ def run_together(jobs: Sequence[Job], stop: Stop) -> Iterator[float]:
                     record(job, silent, stop)
                 except DivergedError:
                     del alive[i]
-            if not alive:
-                return
     except StoppedError:
         for job in alive.values():
             job.save()

@@ -40,6 +40,8 @@ def new_recipe(request: Request, parent: Trained | None) -> Recipe:
     inherited = latest_description(parent.path.resolve().parent, parent.description).recipe
     kept = {name: getattr(inherited, name) for name in (*PLACES, "mean", "std")}
     base = replace(request.recipe, **kept) if request.recipe else inherited
+    if request.changes.get("data", base.data) != base.data:  # both were about the old data
+        base = replace(base, train_examples=0, patience=base.patience * bool(base.validation))
     recipe, (*size, channels) = override(base, **request.changes), parent.network.input_shape
     for name, differs in {"size": recipe.size != tuple(size), "grey": channels > 1}.items():
         if request.changes.get(name) and differs:
@@ -55,7 +57,9 @@ def new_splits(
 ) -> Splits:
     """A new run's data, with nothing that its parent trained on in the sets to be scored."""
     if request.splits or parent is None:
-        return request.splits or load_splits(recipe, progress, None, request.in_memory)
+        if request.splits:
+            return request.splits.with_fewer(recipe.train_examples, recipe.seed)
+        return load_splits(recipe, progress, None, request.in_memory)
     latest = latest_description(parent.path.resolve().parent, parent.description)
     seen = recalled(latest, parent.seen, progress)
     inheritance = Inheritance(parent.description.preparation, (seen or Seen()).training)
@@ -75,6 +79,10 @@ def new_job(
     places = {name: absolute(getattr(recipe, name)) for name in SOURCES}
     recipe = replace(fitted_to(recipe, splits), **places)
     check_warmup(recipe, request, len(splits.train))
+    if recipe.patience and not splits.validation:
+        raise InputError(
+            f"{argument('patience')} needs a validation set, such as {argument('validation', 0.1)}"
+        )
     state = first_state(recipe, splits, request, parent)
     supplied = {
         "model": request.model and name_of(state.network),
@@ -94,6 +102,7 @@ def new_job(
         init_from=str(parent.path.resolve()) if parent else "",
         label_type=splits.label_type,
         supplied={part: name for part, name in supplied.items() if name},
+        name=request.name,
     )
     run = None
     if jax.process_index() == 0:

@@ -9,7 +9,6 @@ from onnx import helper, numpy_helper
 
 from lenet_jax import __version__
 from lenet_jax.architecture import ACTIVATIONS, Conv, Dense
-from lenet_jax.errors import InputError
 from lenet_jax.layers.blocks import NORM_EPSILON
 from lenet_jax.pictures.levels import UNIT
 from lenet_jax.runs.trained import Trained
@@ -25,10 +24,13 @@ class _Chain:
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
 
-    def add(self, operator: str, *arrays: Any, output: str = "", **attributes: Any) -> None:
-        output = output or f"{operator}{len(self.nodes)}"
-        names = [f"{output}_{i}" for i in range(len(arrays))]
-        self.weights += map(numpy_helper.from_array, (np.array(a, "f4") for a in arrays), names)
+    def add(self, operator: str, *operands: Any, output: str = "", **attributes: Any) -> None:
+        """An operand is an array, or the name of an earlier output."""
+        output, names = output or f"{operator}{len(self.nodes)}", []
+        for i, operand in enumerate(operands):
+            names.append(operand if isinstance(operand, str) else f"{output}_{i}")
+            if not isinstance(operand, str):
+                self.weights.append(numpy_helper.from_array(np.array(operand, "f4"), names[-1]))
         self.nodes.append(helper.make_node(operator, [self.last, *names], [output], **attributes))
         self.last = output
 
@@ -38,8 +40,6 @@ def to_onnx(trained: Trained) -> onnx.ModelProto:
 
     The images are floats in [0, 1], or in the range that the run recorded.
     """
-    if trained.network.is_users:
-        raise InputError("only the recipes' networks have an ONNX form here, not your own module")
     recipe, chain = trained.recipe, _Chain("images")
     black, white = trained.description.preparation.levels or UNIT
     chain.add("Sub", black)
@@ -49,8 +49,6 @@ def to_onnx(trained: Trained) -> onnx.ModelProto:
     chain.add("Div", recipe.std)
     chain.add("Transpose", perm=[0, 3, 1, 2])
     for name, layer in recipe.network.layers(len(trained.classes)).items():
-        if getattr(layer, "span", 0):
-            raise InputError(f"{name} of this network has no ONNX form here")
         params = trained.variables["params"][name]
         if isinstance(layer, Conv):
             _convolution(chain, layer, params, trained.variables.get("batch_stats", {}).get(name))
@@ -100,8 +98,8 @@ def _convolution(chain: _Chain, layer: Conv, params: Any, stats: Any) -> None:
 
 
 def _activation(chain: _Chain, layer: Conv | Dense) -> None:
-    if layer.activation is None:
-        return
-    if not (operator := ACTIVATIONS[str(layer.activation)].onnx):
-        raise InputError(f"the activation {layer.activation} has no ONNX form here")
-    chain.add(operator)
+    x = chain.last
+    for operator, *operands in map(
+        str.split, ACTIVATIONS[str(layer.activation or "identity")].onnx.split(";")
+    ):
+        chain.add(operator, *(x if operand == "x" else float(operand) for operand in operands))

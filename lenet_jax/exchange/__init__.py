@@ -1,0 +1,1 @@
+"""Weights in the formats of other programs: ONNX, and safetensors for PyTorch."""
