@@ -31,8 +31,10 @@ class Photo(NamedTuple):
         """The smallest level that does justice to digits of that height."""
         return int(np.clip(np.ceil(np.log2(height / _TALLEST_DIGIT)), 0, len(self.levels) - 1))
 
-    def strip(self, spine: Spine, height: float, width: int, light_ink: bool) -> Strip:
-        """The line along `spine`."""
+    def strip(
+        self, spine: Spine, height: float, width: int, light_ink: bool
+    ) -> tuple[Strip, float]:
+        """The line along `spine`, and its ink's contrast."""
         level = self.level_for(height)
         spine, height = (spine + 0.5) / 2**level - 0.5, height / 2**level
         return cut_strip(self.levels[level], spine, height, width, light_ink)

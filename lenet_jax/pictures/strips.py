@@ -34,8 +34,11 @@ def strip_to_picture(
 
 def cut_strip(
     grey: np.ndarray, spine: Spine, height: float, width: int, light_ink: bool = False
-) -> Strip:
-    """The line along `spine`. Its digits should be no more than about 50 pixels high."""
+) -> tuple[Strip, float]:
+    """The line along `spine`, and the share by which its ink darkens the paper.
+
+    Its digits should be no more than about 50 pixels high.
+    """
     # Sampling twice as finely, and then averaging, keeps thin strokes whole.
     across = (np.arange(2 * width) + 0.5) / (2 * width)
     edges = strip_to_picture(spine, height, across, np.array([[0.25], [STRIP_HEIGHT - 0.25]]))
@@ -48,14 +51,14 @@ def cut_strip(
     return _standardised(255 - strip if light_ink else strip, inside)
 
 
-def _standardised(strip: np.ndarray, inside: np.ndarray) -> Strip:
+def _standardised(strip: np.ndarray, inside: np.ndarray) -> tuple[Strip, float]:
     if not inside.any():
-        return np.zeros(strip.shape, np.uint8)
+        return np.zeros(strip.shape, np.uint8), 0.0
     # A morphological closing fills in strokes and keeps shadows. What lies outside has no say.
     brightest = cv2.dilate(strip * inside, _WIDEST_STROKE)
     paper = cv2.erode(np.where(inside, brightest, np.float32(255)), _WIDEST_STROKE)
     ink = (paper - strip) / (paper + 16)
     ink = (ink - np.quantile(ink[inside][::3], 0.3, method="lower")) * inside
     strongest = cv2.blur(ink[7:-7], (2, 2)).max(0)
-    level = max(float(np.sort(strongest)[-1 - len(strongest) // 12]), _FAINTEST)
-    return cv2.convertScaleAbs(np.maximum(ink, 0), alpha=220 / level)
+    level = float(np.sort(strongest)[-1 - len(strongest) // 12])
+    return cv2.convertScaleAbs(np.maximum(ink, 0), alpha=220 / max(level, _FAINTEST)), level

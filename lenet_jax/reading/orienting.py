@@ -24,6 +24,8 @@ from lenet_jax.synthesis.pages import BAND, SIDEWAYS
 
 _REVERSIBLE = set("01689-+/:x=()")
 """Upside down, each of these is still a character."""
+_BEYOND_DOUBT = 40
+"""The evidence of some ten characters."""
 _SAMPLE = 24
 """So many stretches are enough to tell which way up a page is."""
 
@@ -52,7 +54,10 @@ def set_upright(photo: Photo, network: Classifier) -> Upright:
     best = _right_way_round(given, network)
     if sideways > 0.6 * level:
         turned = _right_way_round(as_given(photo.turned(), network, 1), network)
-        if _legibility(turned) > 1.5 * _legibility(best) + 0.3:
+        if (
+            sideways > 3 * level + _BEYOND_DOUBT
+            or _legibility(turned) > 1.5 * _legibility(best) + 0.3
+        ):
             return turned
     return best
 

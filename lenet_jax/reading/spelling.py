@@ -67,14 +67,15 @@ class Speller:
                     text += SPACE * (spaced and bool(text)) + character.label
                     characters.append(character)
         confidence = math.prod(character.confidence for character in characters)
+        nothing_missed = math.prod(read.nothing_missed for read in reads)
         if not self.options.run:  # a run's confidence is its own
-            confidence *= self.sureness * math.prod(map(_complete, reads))
+            confidence *= self.sureness * nothing_missed
         elif not characters:
-            confidence = math.prod(map(_complete, reads))
+            confidence = nothing_missed
         pattern = self.options.pattern
         misfits = bool(text and pattern and not pattern.fullmatch(text))
         doubtful = confidence < DOUBTFUL_BELOW or OTHER in text or misfits
-        doubtful |= self.sureness * math.prod(map(_complete, reads)) < DOUBTFUL_BELOW
+        doubtful |= self.sureness * nothing_missed < DOUBTFUL_BELOW
         corners = [r.corners(np.array([0, 0, r.strip.shape[1], STRIP_HEIGHT])) for r in reads]
         box = self.photo.box(np.concatenate(corners))
         return Line(text, confidence, doubtful, characters, box, [read.strip for read in reads])
@@ -108,16 +109,6 @@ class Speller:
 def as_crop(image: np.ndarray) -> np.ndarray:
     """A prepared image as an answer holds it: without an axis for the channels if it is grey."""
     return image[..., 0] if image.shape[2] == 1 else image
-
-
-def emptiness(read: Read) -> float:
-    """How likely it is that a stretch holds no digit after all, going by both networks."""
-    no_digit = math.prod(1 - found.being_digit for found in read.found) * read.nothing_missed
-    return no_digit * min(1.25 - read.stretch.presence**2, 1)
-
-
-def _complete(read: Read) -> float:
-    return read.nothing_missed if read.found else emptiness(read)
 
 
 def _as_word(word: Character, letter: Character) -> Character:

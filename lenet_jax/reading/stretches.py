@@ -17,7 +17,7 @@ from lenet_jax.synthesis.lines import BOX_UNIT, FRAME
 _TILING = Tiling((STRIP_HEIGHT, 352), (0, 48), (STRIP_HEIGHT, FRAME), 0)
 _GAP = 32
 _WIDEST = 12_000
-_ZOOMS = (1.0, 0.88, 1.15)
+_ZOOMS = (1.08, 0.95, 1.22)
 """Each stretch is cut as if its writing were so tall. Where the cuts disagree, there is doubt."""
 
 
@@ -26,6 +26,7 @@ class Read(NamedTuple):
 
     stretch: Stretch
     strip: Strip
+    contrast: float
     found: list[Found]
     boxes: np.ndarray
     """Each character's edges on the strip."""
@@ -34,16 +35,22 @@ class Read(NamedTuple):
     votes: float
     """Positive if it looks upside down."""
 
+    @property
+    def clarity(self) -> float:
+        """The mean confidence of its characters, if there is a digit among them, or else 0."""
+        has_digit = any(found.label.isdigit() for found in self.found)
+        return float(np.mean([found.confidence for found in self.found])) if has_digit else 0.0
+
     def corners(self, box: np.ndarray) -> np.ndarray:
         """A box on the strip, as four places on the photo."""
         across, down = box[[0, 2, 2, 0]] / self.strip.shape[1], box[[1, 1, 3, 3]]
-        return strip_to_picture(self.stretch.spine, self.stretch.height, across, down)
+        return strip_to_picture(self.stretch.spine, self.stretch.height * _ZOOMS[0], across, down)
 
 
-def strip_of(photo: Photo, stretch: Stretch, zoom: float = 1.0) -> Strip:
+def _cut(photo: Photo, stretch: Stretch, zoom: float) -> tuple[Strip, float]:
     """The stretch as the network takes it. Its width does not depend on `zoom`."""
     spine, height, light_ink, _ = stretch
-    width = min(-(-strip_width(spine, height) // 4) * 4, _WIDEST)
+    width = min(-(-strip_width(spine, height * _ZOOMS[0]) // 4) * 4, _WIDEST)
     return photo.strip(spine, height * zoom, width, light_ink)
 
 
@@ -51,8 +58,8 @@ def read_stretches(
     network: Classifier, photo: Photo, stretches: Sequence[Stretch], chars: str
 ) -> Iterator[Read]:
     """Each of `stretches`, read as a text of `chars`."""
-    strips = [strip_of(photo, stretch, zoom) for stretch in stretches for zoom in _ZOOMS]
-    if not strips:
+    cuts = [_cut(photo, stretch, zoom) for stretch in stretches for zoom in _ZOOMS]
+    if not (strips := [strip for strip, _ in cuts]):
         return
     end_to_end = np.hstack([np.pad(strip, ((0, 0), (0, _GAP))) for strip in strips])
     outputs = sweep(network, _TILING, end_to_end, np.nan)[0]
@@ -68,4 +75,4 @@ def read_stretches(
         frames = np.array([character.frame for character in found], int)
         middles = np.column_stack([(frames + 0.5) * FRAME, 0 * frames + STRIP_HEIGHT / 2] * 2)
         boxes = middles + BOX_UNIT * edges[0, frames]
-        yield Read(stretch, strips[first], found, boxes, nothing_missed, votes.sum() / len(views))
+        yield Read(stretch, *cuts[first], found, boxes, nothing_missed, votes.sum() / len(views))

@@ -165,7 +165,7 @@ def _varied(samples: Sequence[_Sample], widest: int, rng: np.random.Generator) -
             shifts = np.linspace(first, last, len(spine))
             tall, wide = np.exp(rng.normal(0, 0.1, 2))
             width = min(max(strip_width(spine, height, wide), 6 * len(row.text)), widest)
-            strip = photo.strip(spine + shifts, height * tall, width, light_ink)
+            strip, _ = photo.strip(spine + shifts, height * tall, width, light_ink)
             lean = rng.normal(0, 0.15)
             shear = np.array([[1, lean, -lean * STRIP_HEIGHT / 2], [0, 1, 0]])
             yield Example(

@@ -5,6 +5,7 @@ import itertools
 from lenet_jax.pictures.decode import Source
 from lenet_jax.pictures.documents import page_number, pages_of
 from lenet_jax.pictures.photo import open_photo
+from lenet_jax.reading.believing import believed
 from lenet_jax.reading.finding import rows_of, stretches_of, tilt_of
 from lenet_jax.reading.networks import Reader
 from lenet_jax.reading.orienting import Upright, set_upright
@@ -13,8 +14,6 @@ from lenet_jax.reading.spelling import Options, Speller, options_of
 from lenet_jax.reading.stretches import Read, read_stretches
 from lenet_jax.runs.trained import Trained
 from lenet_jax.synthesis.alphabet import ALPHABET
-
-_SURELY_WRITING = 0.8
 
 
 def read(
@@ -64,14 +63,7 @@ def read_rows(upright: Upright, options: Options) -> list[list[Read]]:
     rest = [s for s in itertools.chain(*rows) if s.spine.tobytes() not in known]
     for each in read_stretches(options.network, upright.photo, rest, options.chars):
         known[each.stretch.spine.tobytes()] = each
-    kept = ([*filter(is_writing, (known[s.spine.tobytes()] for s in row))] for row in rows)
-    return [row for row in kept if row]
-
-
-def is_writing(read: Read) -> bool:
-    """Whether the page network is sure of a stretch, or the line network sees a digit in it."""
-    has_digit = any(found.being_digit > 0.5 for found in read.found)
-    return has_digit or read.stretch.presence > _SURELY_WRITING
+    return [*filter(None, believed([[known[s.spine.tobytes()] for s in row] for row in rows]))]
 
 
 def _numbered(lines: list[Line]) -> list[Line]:

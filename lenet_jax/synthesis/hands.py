@@ -66,7 +66,7 @@ def gather_hands(
         return [255 - np.asarray(Image.open(path).convert("L")) for path in files(pattern)]
 
     drawn = zip(string.digits, forms.DIGIT_FORMS, forms.RARER_DIGIT_FORMS, strict=True)
-    count = 2000 if folder else 100
+    count = 3000 if folder else 100
     sources = [
         [add({d: [_drawn(f"{a},{b}", rng, 0.62) for _ in range(count)] for d, a, b in drawn})],
         *([written(collection)] for collection in digits),
@@ -77,7 +77,7 @@ def gather_hands(
         [written({d: inks(f"symbols/{d}-*") for d in string.digits}) for _ in files("symbols/")],
     ]
     signs: dict[str, list[Glyph | None]] = {
-        s: [_drawn(f, rng, 1) for _ in range(count // 5)] for s, f in forms.SIGN_FORMS.items()
+        s: [_drawn(f, rng, 1) for _ in range(count // 7)] for s, f in forms.SIGN_FORMS.items()
     }
     for name, sign in _SYMBOLS.items():
         signs.setdefault(sign, []).extend(map(_traced, inks(f"symbols/{name}-*")[:500]))

@@ -54,7 +54,7 @@ def lay_out(hands: Hands, rng: np.random.Generator, most_rows: int) -> Layout:
     filled = np.flatnonzero([*map(len, texts)])
     # A second pen or a font writes some of the cells, or takes over partway along a line.
     pens = (rng.random(len(filled)) < pick.choice([0, 0, 0.3, 0.5])).astype(int)
-    printed = [pick.random() < share for share in (0.35 if is_table else 0.08, 0.3)]
+    printed = [pick.random() < share for share in (0.35 if is_table else 0.11, 0.3)]
     parts = [
         (cells, set_texts([texts[c] for c in cells], hands, printed[pen], rng))
         for pen in (0, 1)

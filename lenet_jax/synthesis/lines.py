@@ -118,17 +118,15 @@ def _strips_of(sheet: Sheet, rng: np.random.Generator) -> Iterator[Example]:
         corners = sheet.view(np.array([[start, ys[0]], [end, ys[1]], [start, ys[0] + size]]))
         if end - start < 0.2 or (corners[:2] > sheet.pixels.shape[::-1]).any():
             continue
-        if (
-            not np.append(found.spaced, True)[[chosen.start, chosen.stop]].all()
-            and rng.random() < 0.6
-        ):
+        is_whole = np.append(found.spaced, True)[[chosen.start, chosen.stop]].all()
+        if not is_whole and (rng.random() < 0.6 or found.labels[chosen.start] in "/):x"):
             continue  # most real strips hold whole numbers
         width = int(np.clip((end - start) * per_unit, 4, WINDOW))
         spine, height = corners[:2], float(np.linalg.norm(corners[2] - corners[0]))
         shares = (found.boxes[chosen][:, ::2] - start) / (end - start)
         levels = ys[0] + (ys[1] - ys[0]) * shares.mean(1, keepdims=True)
         downs = (found.boxes[chosen][:, 1::2] - levels) * DIGIT_HEIGHT / size + STRIP_HEIGHT / 2
-        strip = cut_strip(sheet.pixels, spine, height, width)
+        strip, _ = cut_strip(sheet.pixels, spine, height, width)
         # The picture may end close to the writing. A rule would then be just like a 1.
         if rng.random() < 0.25 and not len(sheet.layout.rules) + len(sheet.ruling):
             top, bottom = np.quantile(downs, [0.1, 0.9]) + rng.uniform(-1, 4, 2) * (-1, 1)
@@ -147,5 +145,6 @@ def _empty_cell(sheet: Sheet, rng: np.random.Generator) -> Iterator[Example]:
         if is_clear.any(1).all():
             corners = sheet.view(np.array([[x - reach, y], [x + reach, y], [x - reach, y + 1]]))
             height, width = np.linalg.norm(corners[2] - corners[0]), int(2 * reach * DIGIT_HEIGHT)
-            yield Example(cut_strip(sheet.pixels, corners[:2], float(height), width), "", boxes[:0])
+            strip, _ = cut_strip(sheet.pixels, corners[:2], float(height), width)
+            yield Example(strip, "", boxes[:0])
             return

@@ -152,7 +152,7 @@ def _unsteady(
         tall, down = tall * (1 + longer), down + longer / 2
     wide = wide * size * np.exp(rng.normal(0, 0.1, count))
     turn, lean = rng.normal(0, 0.06, (2, count))
-    bend = rng.normal(0, rng.uniform(0.01, 0.05), (2, count)) * (sizes[:, 0] == 1)
+    bend = rng.normal(0, rng.uniform(0.01, 0.06), (2, count)) * (sizes[:, 0] == 1)
     each = [wide, tall * size, down, turn, lean, *bend, *rng.uniform(0, 6.3, (3, count))]
     wide, tall, down, turn, lean, across, up, *phases = np.array(each, np.float32)[:, owners]
     x, y = x + across * np.sin(5 * y + phases[0]), y + up * np.sin(4 * (x + y) + phases[1])

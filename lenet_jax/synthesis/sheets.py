@@ -92,7 +92,7 @@ def draw_sheet(
     scene = clear * paper.light(shape, height, rng)
     contrast = strength * float(scene[::4, ::4].mean()) * min(pen * height, 1.0)
     # Print stays legible when it is further out of focus than handwriting could be.
-    blurs = (0.0, 0.0, 0.015, 0.03, 0.05) if layout.layers[0].pen else (0.0, 0.02, 0.05, 0.08, 0.1)
+    blurs = (0.0, 0.0, 0.015, 0.03, 0.05) if layout.layers[0].pen else (0.0, 0.02, 0.05, 0.09, 0.12)
     blur = rng.choice(blurs) * rng.uniform(0.8, 1.2)
     return Sheet(paper.photographed(scene, height, blur, contrast, rng), layout, view, ruling)
 
@@ -133,8 +133,9 @@ def _inked(
     """How much of each pixel the layer's ink covers."""
     density = _scattered(view(layer.points[:, :2]), layer.points[:, 2] * height, shape)
     if not layer.pen:
-        ink = cv2.GaussianBlur(density, (0, 0), rng.uniform(0.3, 0.6)) * np.float32(height)
-        return np.minimum(ink * np.float32(rng.uniform(0.9, 1.6)), 1)
+        bleeding = rng.choice([0, 0, rng.random()])  # as on newsprint
+        ink = cv2.GaussianBlur(density, (0, 0), rng.uniform(0.3, 0.6) + 0.03 * height * bleeding)
+        return np.minimum(ink * np.float32(height * (rng.uniform(0.9, 1.6) + 2 * bleeding)), 1)
     width = layer.pen * height
     spread = max(0.38 * width, 0.3)
     # A blurred line is bell-shaped, 1 at its middle. A harder pen cuts off the bell's skirts.

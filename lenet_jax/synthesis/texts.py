@@ -17,7 +17,7 @@ _UNLIKE_DIGITS = "AaCcDdEeFfHhKkMmNnPpRrUuVvWwYy$&@£€\N{WHITE UP-POINTING TRI
 
 KINDS = {
     "digit": 5, "integer": 20, "decimal": 16, "amount": 12, "date": 6, "time": 6, "sum": 14,
-    "medley": 3, "word": 7, "mark": 2, "labelled": 5, "repeats": 3,
+    "medley": 3, "word": 9, "mark": 2, "labelled": 5, "repeats": 3,
 }  # fmt: skip
 """How often each kind is written."""
 
@@ -66,9 +66,8 @@ def some_text(kind: str, rng: random.Random) -> str:
                 text = gap.join(parts[:: rng.choice([1, -1])])
             return text
         case "medley":
-            return "".join(
-                rng.choices(string.digits * 2 + ".,-+/:=()1" + TIMES, k=rng.randint(1, 7))
-            )
+            signs = string.digits * 2 + ".,-+/:=()1" + TIMES
+            return digits(1, 1) + "".join(rng.choices(signs, k=rng.randint(1, 6)))
         case "repeats":
             run = [one(*string.digits, *"0011+" + TIMES)] * rng.randint(1, 6)
             return one("", "", " ").join(run) + digits(0, 1)

@@ -14,16 +14,25 @@ from lenet_jax.reading.finding import (
     stretch_of,
     turning,
 )
+from lenet_jax.reading.stretches import Read
 from lenet_jax.tables.grids import Grid
 
 # These are in digits' heights.
 _SPILL = 0.45
 _OVER_THE_RULE = 0.1
 
+_NOT_HIDDEN = 0.75
+"""How likely it is that a rule which the line network took for a 1 hides none."""
 
-def stretches_in(grid: Grid, bands: list[Band], height: float) -> dict[int, list[Stretch]]:
-    """The lines of each cell, by its number. Where none was found, the cell's middle stands in, so
-    that the line network has a look too. Cells that are merged count as the first of them."""
+
+def stretches_in(
+    grid: Grid, bands: list[Band], height: float
+) -> dict[int, tuple[np.ndarray, list[Stretch]]]:
+    """For each cell's number, the middles of its two sides, and its lines.
+
+    Where none was found, the cell's middle stands in, so that the line network has a look too.
+    Cells that are merged count as the first of them.
+    """
     firsts, owned = grid.firsts(), collections.defaultdict(list)
     for band in bands:
         for number, part in _shared_out(band, grid, firsts).items():
@@ -40,8 +49,27 @@ def stretches_in(grid: Grid, bands: list[Band], height: float) -> dict[int, list
         lines = [joined(row) for row in rows_of(owned[number], tilt)]
         tall = min(height, 0.7 * float(np.linalg.norm(np.diff(corners, axis=0), axis=2).mean()))
         stand_in = Stretch(sides + np.outer([0.06, -0.06], sides[1] - sides[0]), tall, is_light, 0)
-        stretches[number] = [_kept_within(sides, line, tilt) for line in lines] or [stand_in]
+        stretches[number] = sides, [_kept_within(sides, line, tilt) for line in lines] or [stand_in]
     return stretches
+
+
+def without_rules(read: Read, sides: np.ndarray) -> Read:
+    """A stroke that lies right on one of a cell's `sides` is its rule, and no 1."""
+    direction = (sides[1] - sides[0]) / np.linalg.norm(sides[1] - sides[0])
+    middles = np.array([read.corners(box).mean(0) for box in read.boxes]).reshape(-1, 1, 2)
+    is_on_side = (np.abs((middles - sides) @ direction) < _OVER_THE_RULE * read.stretch.height).any(
+        1
+    )
+    kept = [
+        i for i, found in enumerate(read.found) if not (is_on_side[i] and found.label in "1/()")
+    ]
+    if len(kept) == len(read.found):
+        return read
+    return read._replace(
+        found=[read.found[i] for i in kept],
+        boxes=read.boxes[kept],
+        nothing_missed=_NOT_HIDDEN * read.nothing_missed,
+    )
 
 
 def _shared_out(band: Band, grid: Grid, firsts: np.ndarray) -> dict[int, Band]:

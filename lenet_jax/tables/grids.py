@@ -92,6 +92,9 @@ def divided_by_writing(grid: Grid, words: Words, narrowest: float) -> Grid:
         for cut in cuts:
             upper, lower = ({*across[own & side].astype(int)} for side in (down < cut, down > cut))
             rows += [cut] * (2 * len(upper & lower) > len({*across.astype(int)}))
+    rows = rows or _lost_rules(
+        talls, down[:, None] + np.outer(words.height / talls[down.astype(int)], [-0.3, 0.3])
+    )
     line_of = np.searchsorted(np.union1d(rows, np.arange(len(talls))), down)
     for column, wide in enumerate(wides):
         own = across.astype(int) == column
@@ -105,7 +108,22 @@ def divided_by_writing(grid: Grid, words: Words, narrowest: float) -> Grid:
             columns += [(start + end) / 2] * bool(
                 is_clear and is_inside and len(both) > max(1, lines / 3)
             )
-    return grid.divided(columns, rows)
+    return grid.divided(columns or _lost_rules(wides, places[..., 0]), rows)
+
+
+def _lost_rules(sizes: np.ndarray, spans: np.ndarray) -> list[float]:
+    """Glare can hide a rule. Among even rows (or columns) it leaves one of twice or three times
+    the size, with writing on both sides of where the rule was, and none across."""
+    multiples, cuts = sizes / np.quantile(sizes, 0.3), []
+    if len(sizes) < 4 or np.mean(np.abs(multiples - 1) < 0.2) < 0.5:
+        return []
+    for number, multiple in enumerate(multiples):
+        own = spans[spans.mean(1).astype(int) == number]
+        parts = np.floor((own - number) * round(multiple)).clip(0, round(multiple) - 1)
+        is_apart = (parts[:, 0] == parts[:, 1]).all() and len(np.unique(parts)) > 1
+        if is_apart and multiple < 3.5 and abs(multiple - round(multiple)) < 0.3:
+            cuts += (number + np.arange(1, round(multiple)) / round(multiple)).tolist()
+    return cuts
 
 
 def _runs(spans: np.ndarray, ignored: int) -> list[tuple[float, float]]:
