@@ -15,7 +15,7 @@ PICTURE = Path(__file__).parent.parent / "docs" / "row.jpg"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--train-only", action="store_true")
+    parser.add_argument("--without-torch", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         runs = Path(scratch, "runs")
@@ -28,19 +28,21 @@ def main() -> None:
             "export": ("export", runs, Path(scratch, "model.onnx"), "--force"),
             "predict": ("predict", PICTURE),
             "read": ("read", PICTURE),
+            "table": ("table", PICTURE.with_name("table.jpg")),
+            "export safetensors": ("export", runs, Path(scratch, "m.safetensors"), "--force"),
+            "import": ("import", Path(scratch, "m.safetensors"), "--ckpt-dir", runs),
             "runs": ("runs", runs),
             "summary": ("summary",),
             "train --help": ("train", "--help"),
         }
-        for number, (title, words) in enumerate(
-            list(jobs.items())[: 1 if args.train_only else None]
-        ):
+        for number, (title, words) in enumerate(jobs.items()):
             env = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache{number}"}
             rivals = {"ours": command(sys.executable, "-m", "lenet_jax", *words, env=env)}
             cold = race(rivals, rounds=1, warm=0)["ours"]
             if number == 0:
                 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
                 print(f"peak memory of train: {peak / 1024:.0f} MB")
+            if number == 0 and not args.without_torch:
                 rivals["torch"] = command(sys.executable, "-m", "benchmarks.twin", scratch)
             report(title, {"cold": cold} | race(rivals, args.rounds, warm=0))
 

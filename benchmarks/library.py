@@ -48,7 +48,7 @@ def main() -> None:
             report(f"{use}, {batch}", race(rivals, 200 if batch < 1000 else 10), "stock", "ms")
     classifier = Classifier(variables, state.network, recipe)
     model = twin.network(recipe.network)
-    for count in (100, 10_000, 600_000):
+    for count in (10, 100, 10_000, 600_000):
         part = data.take(np.arange(count) % len(data))
         blocks = list(blocks_of((part.images, part.labels), state.network.cost))
         rivals = {

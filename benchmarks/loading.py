@@ -1,4 +1,4 @@
-"""Loading a folder of PNGs, beside one pass of a PyTorch `DataLoader` over it."""
+"""Loading a folder of 32x32 colour PNGs, beside one pass of a PyTorch `DataLoader` over it."""
 
 import argparse
 import functools
@@ -16,7 +16,7 @@ from lenet_jax.recipes import Recipe
 
 
 class Folder:
-    """What torchvision's `ImageFolder` with `ToTensor` does, without its detour through RGB."""
+    """What torchvision's `ImageFolder` with `ToTensor` does."""
 
     def __init__(self, root: Path) -> None:
         self.paths = sorted(map(str, root.glob("*/*.png")))
@@ -28,8 +28,8 @@ class Folder:
         import torch
 
         with Image.open(self.paths[i]) as image:
-            pixels = torch.from_numpy(np.array(image.convert("L")))[None].float().div(255)
-        return pixels, int(Path(self.paths[i]).parent.name)
+            pixels = torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1)
+        return pixels.contiguous().float().div(255), int(Path(self.paths[i]).parent.name)
 
 
 def one_pass(root: Path, workers: int) -> None:
@@ -42,13 +42,16 @@ def one_pass(root: Path, workers: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts", type=int, nargs="*", default=[100, 60_000, 600_000])
-    mnist = load_splits(Recipe()).train
+    mnist, rng = load_splits(Recipe()).train, np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
         root, written = Path(scratch), 0
         for count in sorted(parser.parse_args().counts):
             for i in range(written, count):
                 (folder := root / str(mnist.labels[i % 60_000])).mkdir(exist_ok=True)
-                Image.fromarray(mnist.images[i % 60_000, ..., 0]).save(folder / f"{i}.png")
+                tint = rng.random(3) * 0.9
+                pixels = np.pad(mnist.images[i % 60_000], ((2, 2), (2, 2), (0, 0))) * tint
+                pixels += rng.integers(24, size=pixels.shape)
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{i}.png", compress_level=1)
             written = count
             script = f"from lenet_jax.data.sources import *; load_splits(Recipe(data={scratch!r}))"
             rivals = {"ours": command(sys.executable, "-c", script)}

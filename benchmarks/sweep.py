@@ -12,6 +12,7 @@ from benchmarks.twin import DEVICE, Twin
 from lenet_jax import devices
 from lenet_jax.data.dataset import Dataset
 from lenet_jax.data.sources import load_splits
+from lenet_jax.data.splits import Splits
 from lenet_jax.recipes import Recipe
 from lenet_jax.training.epoch import shuffled_batches, train_epoch
 from lenet_jax.training.stacking import stack, stacked_step
@@ -36,21 +37,29 @@ def together(recipes: list[Recipe], data: Dataset) -> Callable[[], object]:
     return epoch
 
 
+def members(recipe: Recipe, seeds: int) -> list[Recipe]:
+    grid = itertools.product((3e-4, 1e-3, 3e-3, 1e-2), range(seeds))
+    return [replace(recipe, learning_rate=rate, seed=seed) for rate, seed in grid]
+
+
+def epoch_of(recipes: list[Recipe], splits: Splits) -> Callable[[], object]:
+    """An epoch of every run, in the groups that a sweep would make."""
+    epochs = [together(group, splits.train) for group in groups(recipes, splits)]
+    return lambda: [epoch() for epoch in epochs]
+
+
 def main() -> None:
     devices.start()
     recipe = Recipe()
-    splits = load_splits(recipe)
+    splits, recipes = load_splits(recipe), members(recipe, 5)
     data = splits.train
-    grid = itertools.product((3e-4, 1e-3, 3e-3, 1e-2), range(5))
-    members = [replace(recipe, learning_rate=rate, seed=seed) for rate, seed in grid]
-    epochs = [together(group, data) for group in groups(members, splits)]
     rivals = {
-        "ours": lambda: [epoch() for epoch in epochs],
+        "ours": epoch_of(recipes, splits),
         "single run": ours(recipe, data),
         "torch": Twin(recipe, data.images, data.labels, compiled=DEVICE == "cuda").epoch,
     }
     times = race(rivals, rounds=3)
-    times["ours"] /= len(members)
+    times["ours"] /= len(recipes)
     report(devices.describe(), times, unit="ms")
 
 

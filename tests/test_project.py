@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -34,11 +35,15 @@ def blocks(page, language):
 )
 def test_examples(page, cli, quick):
     """`console` blocks are run command by command, `python` blocks as one script."""
-    shutil.copytree(quick.path.parent, "ckpt/first")
+    if page.name != "assignment.md":
+        shutil.copytree(quick.path.parent, "ckpt/first")
     shutil.copytree(ROOT / "docs", "docs")
     for block in blocks(page, "console"):
         for command, shown in re.findall(r"^\$ lenet-jax (.*)\n((?:[^$].*\n)*)", block, re.M):
+            command, _, file = command.partition(" > ")
             printed = cli(*shlex.split(command, comments=True)).out
+            if file:
+                Path(file).write_text(printed)
             pattern = re.sub(r"\d+\\\.\d+", r"[\\d.]+", re.escape(shown.strip()))
             assert re.search(pattern, printed), printed
     exec("\n".join(blocks(page, "python")), {})
