@@ -1,6 +1,6 @@
 """`python -m lenet_jax`."""
 
-from lenet_jax.cli import main
+from lenet_jax.cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    program()

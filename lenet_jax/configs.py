@@ -41,40 +41,45 @@ def configured(
     config: str | os.PathLike[str] | None, recipe: Recipe | str | None, given: dict[str, Any]
 ) -> tuple[Recipe | None, dict[str, Any]]:
     """The recipe to start from, and the file's settings under those that were `given` besides."""
-    stored = _read(Path(config)) if config else {}
-    named = stored.pop("recipe", None)
-    recipe = recipe or named
     recipe = recipe_named(recipe) if isinstance(recipe, str) else recipe
-    # What belongs to the file's optimiser, or to its data, goes with it.
-    followers = {"optimizer": OPTIMIZERS["sgd"], "data": (*SOURCES[1:], "label_column")}
-    for leader, names in followers.items():
-        if leader in given and stored.get(leader, given[leader]) != given[leader]:
-            stored = {name: value for name, value in stored.items() if name not in names}
+    if not config:
+        return recipe, given
+    try:
+        recipe, stored = _read(Path(config), recipe)
+    except (InputError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{config}: {as_keys(str(error))}") from None
+    base = recipe or recipe_named("lenet")
+    if given.get("optimizer", optimizer := stored.get("optimizer", base.optimizer)) != optimizer:
+        # Another optimiser brings its own rate, unless the file has changed the recipe's.
+        stored = {
+            n: v for n, v in stored.items() if n not in OPTIMIZERS["sgd"] or v != getattr(base, n)
+        }
     return recipe, stored | given
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            if len(contents := file.read(_LARGEST)) == _LARGEST:
-                raise InputError("too large for a file of settings")
-        stored = _plain_keys(
-            tomllib.loads(contents.decode(encoding_of(contents) or "ascii", "replace"))
-        )
-        base = recipe_named(str(stored.get("recipe", "lenet")))
-        settings = {name: _value(name, value, path) for name, value in stored.items()}
-        # Printed copies hold these whatever the optimiser and the schedule.
-        for name, idle in {"momentum": 0, "warmup_steps": base.warmup_steps}.items():
-            is_sgd = name == "momentum" and settings.get("optimizer", base.optimizer) == "sgd"
-            if settings.get(name) == idle and not is_sgd:
-                del settings[name]
-        override(base, **{n: v for n, v in settings.items() if n not in ("recipe", "name")})
-    except (InputError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path}: {as_keys(str(error))}") from None
-    return settings
+def _read(path: Path, recipe: Recipe | None) -> tuple[Recipe | None, dict[str, Any]]:
+    with path.open("rb") as file:
+        if len(contents := file.read(_LARGEST)) == _LARGEST:
+            raise InputError("too large for a file of settings")
+    text = contents.decode(encoding_of(contents) or "ascii", "replace")
+    settings = {n: _value(n, value, path) for n, value in _plain_keys(tomllib.loads(text)).items()}
+    named = settings.pop("recipe", None)
+    recipe = recipe or (recipe_named(named) if named else None)
+    base = recipe or recipe_named("lenet")
+    # Printed copies hold these whatever the optimiser and the schedule.
+    if settings.get("momentum") == 0 and settings.get("optimizer", base.optimizer) != "sgd":
+        del settings["momentum"]
+    if settings.get("warmup_steps") == base.warmup_steps:
+        del settings["warmup_steps"]
+    override(base, **settings)  # so that a message can name the file
+    return recipe, settings
 
 
 def _value(name: str, value: Any, path: Path) -> Any:
+    if name == "network" or (isinstance(value, dict) and name not in _LAYERS):
+        raise InputError(
+            f"[{name}] is no section: settings stand at the top, as `recipes NAME` shows"
+        )
     if name in ("recipe", "name"):
         return str(value)
     if name in _LAYERS:

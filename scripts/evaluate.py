@@ -1,8 +1,6 @@
 """The same as `lenet-jax evaluate`."""
 
-import sys
-
-from lenet_jax.cli import main
+from lenet_jax.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(["evaluate", *sys.argv[1:]]))
+    program("evaluate")

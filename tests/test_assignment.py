@@ -60,7 +60,7 @@ def test_a_config_gives_layers_one_by_one_and_flags_override_it(cli, small):
     words = "train", "--config", "in/own.toml", "--optimizer", "sgd", "--dropout", 0.1
     cli(*words, "--epochs", 1)
     recipe = lenet_jax.load_run().recipe
-    assert (recipe.epochs, recipe.batch_size, recipe.learning_rate) == (1, 64, 0.03)
+    assert (recipe.epochs, recipe.batch_size, recipe.learning_rate) == (1, 64, 0.02)
     assert recipe.network.convs + recipe.network.hidden == (
         Conv(3, 7, pooling=None),
         Dense(9, dropout=0.1),
@@ -78,6 +78,7 @@ def test_a_config_gives_layers_one_by_one_and_flags_override_it(cli, small):
         ("[[hidden]]\nfeatures = 3\ndropout = 2", "dropout in [[hidden]] number 1 must be"),
         ('epochs = "many"', "epochs must be int"),
         ("epochs = ", "Invalid value"),
+        ("[optimizer]\nname = 3", "[optimizer] is no section"),
         ("convs = 3", "[[convs]]"),
     ],
 )

@@ -78,3 +78,14 @@ def test_a_pickle_is_not_loaded(cli):
     Path("m.safetensors").write_bytes(b"cos\nmkdir\n(S'ran'\ntR.")
     assert "as a safetensors file" in cli("import", "m.safetensors", status=1).err
     assert not Path("ran").exists()
+
+
+def test_our_own_file_keeps_its_activation(cli, small, mnist):
+    cli("train", "--data", small, "--activation", "tanh", "--epochs", 1, "--ckpt-dir", "first")
+    cli("export", "first", "m.safetensors")
+    cli("import", "m.safetensors", "--recipe", "lenet")
+    assert_close(load_run()(mnist.test.images[:3]), load_run("first")(mnist.test.images[:3]))
+    assert (
+        "--data" in cli("evaluate", status=1).err
+        and small.encode() not in Path("m.safetensors").read_bytes()
+    )

@@ -16,7 +16,7 @@ from lenet_jax.data.dataset import Dataset
 from lenet_jax.data.fingerprints import NONE, fingerprints_of
 from lenet_jax.data.splits import hold_out
 from lenet_jax.errors import InputError
-from tests.checks import assert_same_run, random_images, write_labelled
+from tests.checks import assert_same_run, random_images, write_labelled, write_pictures
 
 pytestmark = pytest.mark.usefixtures("here")
 NOISE, LABELS = random_images(140), np.tile(["a", "b"], 70)
@@ -142,3 +142,39 @@ def test_the_same_pixels_give_the_same_run_as_arrays_and_as_pictures(cli, mnist,
     preparation = lenet_jax.load_run("of-pictures").description.preparation
     assert preparation == lenet_jax.load_run("of-arrays.npz").description.preparation
     assert preparation.kind == ("digit" if kind == "mnist" else "plain")
+
+
+def test_fine_tuning_refuses_floats_that_would_hide_the_parents_examples(cli):
+    x, y = random_images(40) / 16, np.arange(40) % 2
+    lenet_jax.train(data=(x, y), epochs=1, verbose=False)
+    np.savez("more.npz", x=np.append(x, x[:1] * 1.5, 0), y=np.append(y, 0))
+    assert (
+        "as in training" in cli("train", "--data", "more.npz", "--init-from", "ckpt", status=1).err
+    )
+
+
+@pytest.mark.parametrize("folders", [("mnisttrain", "mnisttest"), ("", "other")])
+def test_a_folder_that_may_be_a_part_is_no_class(cli, folders):
+    for folder in folders:
+        write_pictures(Path("data", folder), "ab")
+    assert "--test-data" in cli("train", "--data", "data", status=1).err
+
+
+def test_a_split_column_is_not_overlooked(cli):
+    write_pictures(Path("data"), "ab")
+    rows = [f"data/{c}/{i}.PNG,{c},{'train' if i else 'eval'}" for c in "ab" for i in range(4)]
+    Path("list.csv").write_text("\n".join(["path,label,Split Name", *rows]))
+    assert "line 2: 'eval' is not" in cli("train", "--data", "list.csv", status=1).err
+
+
+def test_a_held_out_validation_set_beside_a_val_folder_and_a_subset_beside_an_overlap(here):
+    for part in ("train", "val"):
+        write_pictures(Path("data", part), "ab", each=10)
+    shutil.copytree("data/train/a", "data/val/a/copies")
+    with pytest.warns(UserWarning, match="also in the training set"):
+        run = lenet_jax.train(
+            data="data", validation=0.2, train_examples=4, epochs=1, verbose=False
+        )
+    assert len(run.evaluate(part="validation").label) == 2  # the other two are in the test set
+    selection = run.examples(None, "test")
+    assert len(selection.dataset) == 20 and "changed" not in str(selection.remarks)

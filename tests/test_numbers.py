@@ -175,3 +175,33 @@ def test_a_damaged_and_a_locked_pdf(cli):
     Path("locked.pdf").write_bytes(Path("locked.pdf").read_bytes().replace(b"/Root", lock))
     bad, locked = cli("table", "bad.pdf", "locked.pdf", "--csv", "x.csv", status=1).err.splitlines()
     assert "damaged" in bad and "is locked" in locked and not Path("x.csv").exists()
+
+
+def test_small_writing_beside_large_and_the_figure_of_a_large_colour_photo(cli, rng):
+    page = np.zeros((1600, 2000), np.float32)
+    for top, ink in ((200, printed("2345", 60)), (900, printed("7723", 12))):
+        page[top : top + len(ink), 300 : 300 + ink.shape[1]] = ink
+    photo(page, rng).save("a.png")
+    assert json.loads(cli("read", "a.png", "--json", "--explain", "b.png").out)["lines"] == [
+        "2345",
+        "7723",
+    ]
+
+
+def test_writing_across_the_rest_makes_the_picture_doubtful(rng):
+    page, aside = (
+        np.pad(printed("123456\n789012\n345678"), ((0, 60), (0, 300))),
+        np.rot90(printed("34572")),
+    )
+    page[: len(aside), -aside.shape[1] :] = aside
+    reading = read(photo(page, rng))
+    assert len(reading.lines) == 3 and reading.doubtful and "not read" in reading.note
+
+
+@pytest.mark.parametrize("text", ["-7", "(5", "A7"])
+def test_a_digit_beside_a_sign_is_no_lone_digit(text, rng):
+    assert predict(photo(printed(text, 60), rng)).label is None
+
+
+def test_a_comma_that_is_ruled_out_is_no_sure_point(rng):
+    assert read(photo(printed("1,234"), rng), chars="0123456789.").doubtful

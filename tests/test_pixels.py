@@ -183,3 +183,10 @@ def test_uneven_classes_show_balanced_accuracy_and_can_be_balanced(cli, mnist):
     assert report["balanced_accuracy"] == pytest.approx((right_4 / 950 + right_9 / 19) / 2)
     assert report["balanced_accuracy"] > 0.75
     assert report["classes"]["9"]["f1"] == pytest.approx(2 * right_9 / (2 * right_9 + as_9 + as_4))
+
+
+@pytest.mark.parametrize("low, high", [(-0.2, 0.2), (-60, 190)])
+def test_centred_floats_are_not_clipped(low, high):
+    x = low + (high - low) * np.linspace(0, 1, 20 * 784).reshape(20, 28, 28)
+    splits = load_splits(RECIPES["lenet"], in_memory={"data": (x, np.arange(20) % 2)})
+    assert splits.preparation.levels == pytest.approx((low, high))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from lenet_jax import read, read_table
 from lenet_jax.output.spreadsheets import Sheet, grids_to_csv, grids_to_xlsx
-from tests.scenes import photo, table_of, written
+from tests.scenes import photo, printed, table_of, written
 
 ROWS = [["12.5", "", "-7.5"], ["308", "4/5", ""], ["", "0042", "9"], ["66.1", "75", "23:40"]]
 
@@ -114,3 +114,29 @@ def test_only_what_is_unambiguous_becomes_a_number_and_nothing_a_formula(tmp_pat
     assert [cell.value for cell in cells if cell.fill.fill_type] == ["007"]
     row = ["-7.5", "=2+3", "-2+3", "007"]
     assert grids_to_csv([Sheet("", [row], [[False] * 4])]) == b"-7.5,'=2+3,'-2+3,007\n"
+
+
+def test_a_title_and_a_sparse_column_without_rules(rng):
+    rows = [[f"{i}2", f"3{i}", "57" * (i == 2)] for i in range(1, 7)]
+    ink, title = table_of(rows, ruled=False), printed("Results of the whole year", 24, 10)
+    ink[: len(title), 100 : 100 + title.shape[1]] = title
+    (table,) = read_table(photo(ink, rng))
+    assert table.rows[1:] == rows
+
+
+def test_tables_without_rules_on_both_sides_of_a_ruled_one(rng):
+    rows = [["12", "34"], ["56", "78"], ["90", "21"]]
+    ink = np.vstack([table_of(rows, ruled=ruled) for ruled in (False, True, False)])
+    assert [table.rows for table in read_table(photo(ink, rng))] == [rows] * 3
+
+
+@pytest.mark.parametrize("rows", [[[""] * 3] * 3, [["42"]]])
+def test_an_empty_grid_and_a_single_box(rows, rng):
+    assert [table.rows for table in read_table(photo(table_of(rows), rng))] == [rows]
+
+
+def test_a_cell_of_sideways_writing_is_not_taken_for_empty(rng):
+    rows = [["12", "345"], ["67", "89"], ["10", "22"]]
+    ink = table_of(rows, (130, 190), write=lambda t: np.rot90(printed(t, 28, 2), t == "345"))
+    (table,) = read_table(photo(ink, rng))
+    assert (table.rows[0], table.doubtful[0]) == (["12", "?"], [False, True])

@@ -2,6 +2,7 @@
 load inside `run`, so that `--help` and mistakes in flags are answered at once."""
 
 import argparse
+import gc
 import importlib
 import io
 import keyword
@@ -31,6 +32,16 @@ class _Parser(argparse.ArgumentParser):
 
 def _complain(error: object) -> None:
     terminal.remark(f"error: {with_flags(str(error))}")
+
+
+def program(*words: str) -> NoReturn:
+    """Be the command, with any `words` in front of its arguments."""
+    # Importing JAX makes a million objects that stay. Looking for garbage among them again and
+    # again, and once more on the way out, would take a fifth of a short command's time.
+    gc.set_threshold(200_000, 50, 100)
+    status = main([*words, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import threading
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -138,13 +139,16 @@ def reading_options(args: argparse.Namespace) -> "Options":
     """Start JAX for reading pictures, and load the networks that the flags name."""
     from lenet_jax import devices
     from lenet_jax.reading.spelling import options_of
+    from lenet_jax.reading.stretches import warm_up
     from lenet_jax.runs.trained import load_run
 
     if (args.model or args.epoch) and not args.ckpt:
         raise InputError(f"--{'model' if args.model else 'epoch'} needs --ckpt, the run to use")
     devices.start(cpu_devices=1)
     run = load_run(args.ckpt, args.model, epoch=args.epoch) if args.ckpt else None
-    return options_of(run, args.reader, args.chars, args.pattern)
+    options = options_of(run, args.reader, args.chars, args.pattern)
+    threading.Thread(target=warm_up, args=[options.network]).start()
+    return options
 
 
 def add_force_flag(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from lenet_jax.cli import flags
 from lenet_jax.configs import configured
 from lenet_jax.output import terminal
+from lenet_jax.output.layers import show_layers
 from lenet_jax.recipes import RECIPES
 
 
@@ -24,5 +25,6 @@ def run(args: argparse.Namespace) -> None:
     terminal.table(("layer", "from"), mapping.items(), left=2)
     recipe = description.recipe
     terminal.say(f"Input: (pixels in 0..1 - {recipe.mean}) / {recipe.std}; see --mean and --std")
-    terminal.say("The file does not hold the activation or the pooling, so those are the recipe's.")
+    terminal.say("Check the activations and the pools, which PyTorch's files do not hold:")
+    show_layers(recipe.network, len(description.classes))
     terminal.say(f"Saved in {made.path}")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = "pictures, PDFs or folders; or tables, arrays and archives of many images"
     batch.add_arguments(parser, about, numbers=False)
+    parser.add_argument("--label-column", default="", metavar="NAME", help="of a table, to skip")
     parser.add_argument(
         "--submission", type=Path, metavar="FILE", help="write only ImageId,Label, as Kaggle wants"
     )
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
     def answer(page: Any) -> Iterable[batch.Record]:
         if page in tables:
-            each = enumerate(predict_each(page, options.run), 1)
+            each = enumerate(predict_each(page, options.run, args.label_column), 1)
             return (
                 _record(found)
                 | {"path": own or page, "name": f"{own or page}, row {row}", "row": row}

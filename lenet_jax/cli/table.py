@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lenet_jax.cli import batch, flags
+from lenet_jax.errors import InputError
 from lenet_jax.output import terminal
 from lenet_jax.output.spreadsheets import Sheet, grids_to_csv, grids_to_xlsx
 
@@ -21,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
     from lenet_jax.tables.reading import NO_TABLE, tables_on
 
     flags.check_output(args.xlsx, args.force)
+    if args.csv and args.xlsx and args.csv.resolve() == args.xlsx.resolve():
+        raise InputError("--csv and --xlsx name the same file")
     pages, options = batch.begin(args)
 
     def answer(page: Any) -> list[batch.Record]:

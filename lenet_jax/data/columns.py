@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from lenet_jax.data.parts import Options, part_named_by
+from lenet_jax.data.parts import Options
 from lenet_jax.errors import InputError, argument
 
 _LABEL_NAMES = ("label", "labels", "class", "classname", "digit", "target", "category", "y")
 _MORE_LABEL_NAMES = ("classid", "char", "character", "letter")
 _SPLIT_NAMES = ("split", "set", "subset", "usage", "partition", "dataset", "phase")
+_LIKE_A_PART = re.compile("train|test|val|dev|t10k|learn|hold")
 _INDEX_NAME = re.compile(r"|id|index|imageid|row|unnamed\d*")
 
 
@@ -30,7 +31,8 @@ def is_label_name(name: str) -> bool:
 def split_column(header: Sequence[str], first_row: Sequence[str], options: Options) -> int | None:
     """The column that says which part each row belongs to."""
     for i, (name, cell) in enumerate(zip(header, first_row, strict=False)):
-        if plain(name) in _SPLIT_NAMES and part_named_by(cell) and not options.format_1:
+        is_heading = plain(name) in _SPLIT_NAMES or re.search("split|train", plain(name))
+        if is_heading and _LIKE_A_PART.search(cell.lower()) and not options.format_1:
             return None if plain(name) == plain(options.label_column) else i
     return None
 

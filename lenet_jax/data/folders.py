@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from lenet_jax.pictures.listing import is_visible, pictures_among, pictures_in
 
 _Open = Callable[[list[str]], Pictures]
 """From pictures' paths to the pictures."""
+_LIKE_A_PART = re.compile("train|test|valid|eval|learn|hold.?out", re.IGNORECASE)
 
 
 class _Folder:
@@ -142,6 +144,10 @@ def _layout(root: _Folder) -> dict[str, list[_Folder]]:
                 inner = inner.children[0]
             layout[part] = inner.children
     names = {folder.name: part_named_by(folder.name) for folder in others}
+    for folder in others if "training" not in layout else ():
+        inner = {child.name for child in folder.children}
+        if len(inner) > 1 and (inner <= names.keys() or _LIKE_A_PART.search(folder.name)):
+            raise InputError(f"{folder.path} may be a part of the data, and no class: {settle}")
     if "training" in layout:
         # Beside a test part they are spare pictures; alone with train/ they may be classes.
         if len(layout) == 1 and not all(names.values()):

@@ -134,6 +134,7 @@ def _training_set(
     try:
         return prepared(examples, preparation, progress), preparation
     except InputError:
-        if (own := with_own_levels(preparation, examples)) == preparation:
+        # Under a second range, the parent's own examples would no longer be recognised.
+        if preparation.levels or (own := with_own_levels(preparation, examples)) == preparation:
             raise
-    return prepared(examples, own, progress), own  # floats that the parent's range does not hold
+    return prepared(examples, own, progress), own  # floats, after a parent that had none

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from lenet_jax.architecture import Architecture
 from lenet_jax.data.labels import type_of_names
 from lenet_jax.data.opening import absolute, is_named
 from lenet_jax.data.sources import load_splits
@@ -37,7 +38,8 @@ def exported(trained: Trained, suffix: str) -> bytes:
         return to_onnx(trained).SerializeToString()
     recipe, preparation = trained.recipe, dataclasses.asdict(trained.description.preparation)
     about = {"classes": trained.classes, "preparation": preparation}
-    about |= {"mean": recipe.mean, "std": recipe.std}
+    about |= {"mean": recipe.mean, "std": recipe.std, "network": dataclasses.asdict(recipe.network)}
+    about["data"] = recipe.data if recipe.data in CLASSES else "(unknown)"  # no path of the user's
     tensors = to_state_dict(recipe.network, jax.device_get(trained.variables))
     return safetensors.numpy.save(tensors, {"format": "pt", "lenet-jax": json.dumps(about)})
 
@@ -55,6 +57,12 @@ def imported(
             tuple(map(str, about["classes"])),
             structured(about["preparation"], Preparation),
         )
+        if about:  # a file of ours knows its activations, its pools and its data
+            network = structured(about["network"], Architecture)
+            data = str(about["data"])
+            base = dataclasses.replace(
+                base, network=network, data=data if data in CLASSES else "(unknown)"
+            )
     except Exception as error:  # the library's own, and whatever odd metadata leads to
         raise InputError(f"cannot read {path} as a safetensors file: {error}") from None
     recipe = override(base, **stored | changes)

@@ -69,7 +69,7 @@ def _draw_grids(axes: Axes, tables: Sequence[Table]) -> None:
 def _draw_strips(panel: SubFigure, lines: list[Line]) -> None:
     part = f" of the first {_MOST_STRIPS} of {len(lines)} lines" * (len(lines) > _MOST_STRIPS)
     panel.suptitle(f"What the line network saw{part}" if lines else "No writing found")
-    shown = lines[:_MOST_STRIPS]
+    shown = [line for line in lines[:_MOST_STRIPS] if line.strips]
     for number, line in enumerate(shown, 1):
         axes = panel.add_subplot(len(shown), 1, number)
         show_image(axes, np.hstack(line.strips), vmin=0, vmax=255)

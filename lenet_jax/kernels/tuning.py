@@ -84,6 +84,8 @@ def gradient_piece(cost: Cost, examples: int) -> int:
 def evaluation_block(cost: Cost, examples: int, pixels: int, on_cpu: bool) -> tuple[int, int]:
     """How many images a device scores in one call, and how many at a time within that call."""
     piece = max((64 if on_cpu else 5120) // max(pixels // 28**2, 1), 1)
+    if examples <= piece // 4:
+        return piece // 4, piece // 4
     if examples <= 16 * piece or (on_cpu and cost.has_stock_convolution):
         return piece, piece
     return piece * (20 if on_cpu else 2), piece

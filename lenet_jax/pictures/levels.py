@@ -16,7 +16,11 @@ _OVERSHOOT = 0.25
 def levels_to_record(values: np.ndarray) -> Levels | None:
     """The range that a run records for the floats that it trains on, unless that is about 0..1."""
     low, high = _extremes(values)
-    if values.dtype.kind != "f" or low == high or (_fits(low, high, UNIT) and high - low > 1 / 8):
+    if values.dtype.kind != "f" or low == high:
+        return None
+    if low < -_OVERSHOOT * high:  # no mere overshoot: these are centred
+        return low, high
+    if _fits(low, high, UNIT) and high - low > 1 / 8:
         return None
     return BYTE if _are_bytes(low, high) else (low, high)
 

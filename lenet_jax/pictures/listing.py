@@ -49,7 +49,7 @@ def pictures_among(names: Sequence[str]) -> list[str]:
 
 def _users_files(names: Sequence[str]) -> list[str]:
     figures = _OUR_FILES if any(name in names for name in _ONLY_OURS) else ()
-    return [name for name in names if name[0] != "." and name not in figures]
+    return [name for name in names if name[:1] != "." and name not in figures]
 
 
 def is_picture(name: str) -> bool:

@@ -61,6 +61,9 @@ def decode_frames(frames: Frames, chars: str) -> tuple[list[Found], float]:
         spaced = bool(1 - (1 - since).prod(1).mean() > _SPACE_FROM)
         point, comma = frames[:, max(frame - 2, 0) : frame + 3, [_POINT, _COMMA]].sum((0, 1))
         dot = "," if "." not in chars or ("," in chars and comma > point) else "."
+        if best == _POINT and not {*".,"} <= {*chars}:  # the user has ruled the other one out
+            kept, other = (comma, point) if dot == "," else (point, comma)
+            own[best] *= kept / (kept + _EXCLUDED_WEIGHT * other)
         names = ALPHABET.replace(",", SPACE).replace(".", dot)
         probabilities = {n: p for n, p in zip(names, own.tolist(), strict=False) if n != SPACE}
         found.append(Found(names[best], float(own[best]), probabilities, frame, spaced))

@@ -22,7 +22,7 @@ from lenet_jax.reading.text import read_rows
 from lenet_jax.runs.trained import Trained, unlabelled
 
 SEVERAL_DIGITS = "several digits: use `lenet-jax read`"
-NOT_A_DIGIT = "not a digit: use `lenet-jax read`"
+NOT_A_DIGIT = "not a lone digit: use `lenet-jax read`"
 
 _FRAMING = Preparation("digit")
 
@@ -67,9 +67,13 @@ def predict(picture: Source, run: Trained | None = None, *, reader: Reader = Non
     return found._replace(crop=as_crop(image), reading=reading)
 
 
-def predict_each(data: str, run: Trained | None = None) -> Iterator[tuple[str | None, Prediction]]:
+def predict_each(
+    data: str, run: Trained | None = None, label_column: str = ""
+) -> Iterator[tuple[str | None, Prediction]]:
     """For each image of a table, an array or an archive: its path if it has one, and the answer."""
-    dataset = unlabelled(data, run.description.preparation if run else _FRAMING)
+    dataset = unlabelled(
+        data, run.description.preparation if run else _FRAMING, label_column=label_column
+    )
     classifier = run.classifier if run else shipped("digit")
     blocks = blocks_of([dataset.images], classifier.network.cost)
     each = map_blocks(Classifier.probabilities, classifier, blocks)
@@ -93,6 +97,12 @@ def _objection(framed: np.ndarray, characters: list[Character], must_be_digit: b
         return SEVERAL_DIGITS
     if first < 0.5 and framed[NONE] + framed[SEVERAL] > 0.8:
         return NOT_A_DIGIT if characters else NO_DIGIT
+    if (
+        must_be_digit
+        and first > 0.5
+        and any(not c.is_digit and c.confidence > 0.9 for c in characters)
+    ):
+        return NOT_A_DIGIT
     if must_be_digit and first < 0.1:
         return NOT_A_DIGIT if characters else NO_DIGIT
     return ""

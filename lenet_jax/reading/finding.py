@@ -10,7 +10,7 @@ import numpy as np
 from lenet_jax.errors import InputError
 from lenet_jax.pictures.strips import Spine
 from lenet_jax.reading.maps import Maps
-from lenet_jax.synthesis.pages import BAND, HEIGHT, LIGHT_INK
+from lenet_jax.synthesis.pages import BAND, HEIGHT, LIGHT_INK, SIDEWAYS
 
 MAX_BANDS = 5000
 
@@ -75,10 +75,29 @@ def find_bands(scales: list[Maps]) -> list[Band]:
             continue
         for rest in [band] if is_free.all() else _ends_of(band.part(is_free)):
             kept.append(rest)
-            spine, reach = spine_of(rest, 0, 0.1), (0, _CLAIMED * rest.height)
-            outline = finest.cells(np.concatenate([spine - reach, spine[::-1] + reach]))
-            cv2.fillPoly(claimed, [outline], (rest.height,))
+            _claim(claimed, finest, rest)
     return kept
+
+
+def sideways_bands(scales: list[Maps], level: list[Band]) -> list[Band]:
+    """Writing that surely runs up or down the page, and is not just a column of `level` writing."""
+    finest, kept = scales[0], []
+    claimed = np.zeros(finest.values.shape[:2], np.float32)
+    for band in level:
+        _claim(claimed, finest, band)
+    candidates = [band for maps in scales for band in bands_in(maps, SIDEWAYS)]
+    for band in sorted(candidates, key=evidence, reverse=True):
+        cells = tuple(finest.cells(band.places).T[::-1])
+        if band.weights.max() > 0.9 and evidence(band) > 4 and np.mean(claimed[cells] > 0) < 0.15:
+            kept.append(band)
+            _claim(claimed, finest, band, np.pi / 2)
+    return kept
+
+
+def _claim(claimed: np.ndarray, finest: Maps, band: Band, tilt: float = 0) -> None:
+    spine, reach = spine_of(band, tilt, 0.1), _CLAIMED * band.height * turning(tilt)[:, 1]
+    outline = finest.cells(np.concatenate([spine - reach, spine[::-1] + reach]))
+    cv2.fillPoly(claimed, [outline], (band.height,))
 
 
 def bands_in(maps: Maps, which: int) -> list[Band]:

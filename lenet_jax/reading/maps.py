@@ -14,7 +14,7 @@ from lenet_jax.synthesis.pages import BAND, HEIGHT, IDEAL_HEIGHT, SIDEWAYS, STRI
 
 _TILING = Tiling((208, 208), (24, 24), (STRIDE, STRIDE), NEUTRAL)
 _FIRST_LOOK = 1_000_000
-"""In pixels. A look at four times as many follows if the writing is small, or none is found."""
+"""In pixels. A look at four times as many follows wherever there may be smaller writing."""
 _GAP = 16
 
 
@@ -47,9 +47,27 @@ def maps_of(photo: Photo) -> list[Maps]:
     scales = _swept(halvings(_resized(grey, zoom)), STRIDE / zoom)
     writing = [maps.values[..., [BAND, SIDEWAYS]].max(2) for maps in scales]
     small = (writing[0] > 0.4) & (scales[0].values[..., HEIGHT] < -0.5)
-    if small.sum() > 8 or max(map(np.max, writing)) < 0.8:
-        return _swept([_resized(grey, 2 * zoom)], STRIDE / zoom / 2) + scales
-    return scales
+    is_needed = small.sum() > 8 or max(map(np.max, writing)) < 0.8
+    if not is_needed and zoom > 0.8:
+        return scales
+    finer = _resized(grey, 2 * zoom)
+    return (
+        _swept([finer], STRIDE / zoom / 2, None if is_needed else _near_small_marks(finer)) + scales
+    )
+
+
+def _near_small_marks(grey: np.ndarray) -> np.ndarray:
+    """Where there could be writing too small for the first look. The rest needs no second."""
+    marks = cv2.absdiff(grey, cv2.blur(grey, (15, 15))) > 24
+    stats = cv2.connectedComponentsWithStats(marks.view(np.uint8))[2]
+    near, wide, tall = np.zeros(grey.shape, bool), stats[:, 2], stats[:, 3]
+    for left, top, width, height, _ in stats[
+        (tall > 6) & (tall < 1.5 * IDEAL_HEIGHT) & (wide < 200)
+    ]:
+        near[
+            max(top - _GAP, 0) : top + height + _GAP, max(left - _GAP, 0) : left + width + _GAP
+        ] = True
+    return near
 
 
 def _resized(grey: np.ndarray, zoom: float) -> np.ndarray:
@@ -57,13 +75,17 @@ def _resized(grey: np.ndarray, zoom: float) -> np.ndarray:
     return cv2.resize(grey, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
 
 
-def _swept(greys: list[np.ndarray], first_step: float) -> list[Maps]:
+def _swept(
+    greys: list[np.ndarray], first_step: float, only: np.ndarray | None = None
+) -> list[Maps]:
     """The images go through one above the other, so that small ones share tiles."""
     sizes = [-(-np.array(grey.shape) // STRIDE) for grey in greys]
     tops = np.cumsum([0, *(rows + _GAP // STRIDE for rows, _ in sizes)])
     stack = np.full((tops[-1] * STRIDE - _GAP, sizes[0][1] * STRIDE), NEUTRAL, np.uint8)
     for top, grey in zip(tops * STRIDE, greys, strict=False):
         stack[top : top + len(grey), : grey.shape[1]] = local_contrast(grey)
+    if only is not None:
+        stack[: len(only), : only.shape[1]][~only] = NEUTRAL
     values = sweep(shipped("page"), _TILING, stack, -20)
     values[..., :HEIGHT] = 0.5 + 0.5 * np.tanh(values[..., :HEIGHT] / 2)
     return [

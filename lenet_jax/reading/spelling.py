@@ -16,6 +16,7 @@ from lenet_jax.pictures.digit.framing import frame_digit
 from lenet_jax.pictures.digit.ink import border_of
 from lenet_jax.pictures.photo import Box, Photo
 from lenet_jax.pictures.strips import STRIP_HEIGHT, Strip
+from lenet_jax.reading.finding import Band
 from lenet_jax.reading.networks import Reader, load_reader
 from lenet_jax.reading.results import DOUBTFUL_BELOW, Character, Line
 from lenet_jax.reading.stretches import Read
@@ -79,6 +80,11 @@ class Speller:
         corners = [r.corners(np.array([0, 0, r.strip.shape[1], STRIP_HEIGHT])) for r in reads]
         box = self.photo.box(np.concatenate(corners))
         return Line(text, confidence, doubtful, characters, box, [read.strip for read in reads])
+
+    def unread(self, band: Band) -> Line:
+        """Writing that is not read at all, since it runs across the rest."""
+        corners = np.concatenate([band.places + side * band.height / 4 for side in (-1, 1)])
+        return Line("", 1 - float(band.weights.max()), True, [], self.photo.box(corners), [])
 
     def _characters(self, read: Read) -> Iterator[tuple[bool, Character]]:
         run = self.options.run

@@ -54,6 +54,11 @@ def _cut(photo: Photo, stretch: Stretch, zoom: float) -> tuple[Strip, float]:
     return photo.strip(spine, height * zoom, width, light_ink)
 
 
+def warm_up(network: Classifier) -> None:
+    """Compile the line network, as another thread can while the page network is compiled."""
+    sweep(network, _TILING, np.zeros((STRIP_HEIGHT, 1), np.uint8), 0)
+
+
 def read_stretches(
     network: Classifier, photo: Photo, stretches: Sequence[Stretch], chars: str
 ) -> Iterator[Read]:

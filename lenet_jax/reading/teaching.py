@@ -16,7 +16,7 @@ from lenet_jax.data.dataset import Dataset
 from lenet_jax.data.fingerprints import fingerprints_of
 from lenet_jax.data.splits import TEST_SHARE, Splits
 from lenet_jax.data.tables import TextRow, listed_texts
-from lenet_jax.errors import InputError
+from lenet_jax.errors import InputError, argument
 from lenet_jax.evaluation import Classifier
 from lenet_jax.output import terminal
 from lenet_jax.overrides import override
@@ -100,7 +100,9 @@ def _training(
     """`train`'s arguments."""
     # The optimiser's schedule and the examples of a resumed run follow its own settings.
     stored = resume and read_description(run_to_resume(resume, Path(out)).path).recipe
-    recipe = stored or override(_RECIPE, **changes)
+    recipe = override(stored or _RECIPE, **changes)
+    if stored and recipe != stored:
+        raise InputError(f"{argument('resume')} keeps a run's own epochs and seed")
     widest = max(strip_width(*sample.stretch[:2]) for sample in samples + held)
     widest = max(widest, *(8 * len(sample.row.text) for sample in samples + held))
     width = int(np.clip(-(-widest // 32) * 32, WINDOW, _WIDEST_STRIP))
@@ -122,7 +124,6 @@ def _training(
         "optimizer": muon(recipe, recipe.total_steps(count)),
         "loss": line_loss,
         "variables": load_reader().variables,
-        **changes,
     }
 
 

@@ -6,7 +6,7 @@ from lenet_jax.pictures.decode import Source
 from lenet_jax.pictures.documents import page_number, pages_of
 from lenet_jax.pictures.photo import open_photo
 from lenet_jax.reading.believing import believed
-from lenet_jax.reading.finding import rows_of, stretches_of, tilt_of
+from lenet_jax.reading.finding import rows_of, sideways_bands, stretches_of, tilt_of
 from lenet_jax.reading.networks import Reader
 from lenet_jax.reading.orienting import Upright, set_upright
 from lenet_jax.reading.results import Line, Reading
@@ -42,7 +42,9 @@ def read_page(page: Source, options: Options) -> Reading:
     """Read one page."""
     upright, speller = opened(page, options)
     number = page_number(page)
-    lines = [speller.line(row)._replace(page=number) for row in read_rows(upright, options)]
+    lines = [*map(speller.line, read_rows(upright, options))]
+    lines += map(speller.unread, sideways_bands(upright.scales, upright.bands))
+    lines = [line._replace(page=number) for line in lines]
     unread = [line for line in lines if line.doubtful and not line.text]
     return Reading(_numbered([line for line in lines if line.text]), unread, 90 * upright.turns)
 

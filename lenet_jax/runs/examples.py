@@ -50,6 +50,8 @@ def select(
     else:
         dataset, is_whole, is_divided = _read(run, data, part, options)
     if seen is not None:
+        if data is None and part == "test":  # as in training, which set these apart first
+            dataset = dataset if is_whole else without(dataset, seen.unused)[0] or dataset
         chosen = _in_part(dataset, seen, part, is_whole and part == "test", is_divided, remarks)
     elif own_named_test:
         chosen = dataset
@@ -82,8 +84,8 @@ def recalled(run: Description, seen: Seen | None, progress: Progress = no_progre
 
 def _read(run: Description, data: Any, part: str, options: Options) -> tuple[Dataset, bool, bool]:
     """The examples, whether they are a named dataset's, and whether they are meant as `part`."""
-    recipe = run.recipe
-    if data is None:
+    recipe, is_own = run.recipe, data is None
+    if is_own:
         data = getattr(recipe, f"{part}_data", "") or recipe.data
         options = options._replace(label_column=options.label_column or recipe.label_column)
         is_own_undivided = part == "test" and run.test_is_held_out
@@ -91,6 +93,12 @@ def _read(run: Description, data: Any, part: str, options: Options) -> tuple[Dat
         is_own_undivided = False
     source = open_source(data, options)
     preferred = {"test": ("test", "validation")}.get(part, (part,))
+    if (
+        is_own
+        and part == "validation"
+        and not (recipe.validation_data or recipe.test_data or "test" in source.parts)
+    ):
+        preferred = ()  # a validation part served as the test set, so this one was held out
     examples = source.part_for(*preferred if not is_own_undivided else ()).read()
     dataset = labelled_as(prepared(examples, run.preparation, options.progress), run.classes)
     return dataset, source.is_named and len(source.parts) > 1, not is_own_undivided
@@ -114,9 +122,7 @@ def _in_part(
             f"the run trained on all {len(dataset):,} of these examples, so they give no test "
             f"score; {argument('part', 'training')} scores them as the training set"
         )
-    rest, validated_on = without(
-        rest, np.append(seen.validation, seen.unused[: 0 if is_divided else None])
-    )
+    rest, validated_on = without(rest, seen.validation)
     if rest is None:
         raise InputError(
             "what the run did not train on of these examples is its validation set; "

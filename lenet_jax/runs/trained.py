@@ -177,9 +177,11 @@ def say_if_not_last(checkpoint: Path) -> None:
         )
 
 
-def unlabelled(data: Any, preparation: Preparation, progress: Progress = no_progress) -> Dataset:
+def unlabelled(
+    data: Any, preparation: Preparation, progress: Progress = no_progress, label_column: str = ""
+) -> Dataset:
     """The prepared images of `data`, or of its test part."""
-    source = open_source(data, Options(progress, labelled=False))
+    source = open_source(data, Options(progress, label_column, labelled=False))
     return prepared(source.part_for("test", "validation").read(), preparation, progress)
 
 

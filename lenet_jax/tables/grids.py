@@ -33,6 +33,11 @@ class Grid(NamedTuple):
         """Which of `places` are in a cell."""
         return np.asarray(((places >= 0) & (places < self.shape[::-1])).all(-1))
 
+    def surrounds(self, other: "Grid") -> bool:
+        """Whether the middle of another grid lies in this one."""
+        middle = other.corners.mean((0, 1))[None]
+        return other is not self and bool(self.holds(self.places(middle))[0])
+
     def firsts(self) -> np.ndarray:
         """For each cell, the number of the first of those that it is merged with."""
         numbers = np.arange(np.prod(self.shape)).reshape(self.shape)
@@ -61,6 +66,7 @@ class Words(NamedTuple):
     ends: Float[np.ndarray, "words 2 2"]
     """Of each one's middle line."""
     height: float
+    is_number: np.ndarray
 
 
 def around(words: Words, tilt: float) -> Grid:
@@ -79,7 +85,8 @@ def divided_by_writing(grid: Grid, words: Words, narrowest: float) -> Grid:
     at least `narrowest` digits' heights between them."""
     rows, columns = [], []
     places = grid.places(words.ends.reshape(-1, 2)).reshape(-1, 2, 2)
-    places = places[grid.holds(places.mean(1))]
+    is_held = grid.holds(places.mean(1))
+    places, is_number = places[is_held], words.is_number[is_held]
     (across, down), (left, right) = places.mean(1).T, places[..., 0].T
     talls, wides = (
         np.linalg.norm(np.diff(grid.corners, axis=a), axis=2).mean(1 - a) for a in (0, 1)
@@ -96,18 +103,23 @@ def divided_by_writing(grid: Grid, words: Words, narrowest: float) -> Grid:
         talls, down[:, None] + np.outer(words.height / talls[down.astype(int)], [-0.3, 0.3])
     )
     line_of = np.searchsorted(np.union1d(rows, np.arange(len(talls))), down)
+    # A title's words say nothing about the columns below it.
+    is_data = (2 * np.bincount(line_of, is_number) >= np.bincount(line_of))[line_of]
     for column, wide in enumerate(wides):
-        own = across.astype(int) == column
+        own = (across.astype(int) == column) & is_data
         lines = len({*line_of[own]})
-        # A title may run across the columns.
+        # One line may run across the columns.
         runs = _runs(np.column_stack([left, right])[own], int(lines > 3))
         for (_, end), (start, _) in itertools.pairwise(runs):
             both = {*line_of[own & (across < end)]} & {*line_of[own & (across > start)]}
-            is_clear = (start - end) * wide > narrowest * words.height
-            is_inside = column < end and start < column + 1
-            columns += [(start + end) / 2] * bool(
-                is_clear and is_inside and len(both) > max(1, lines / 3)
-            )
+            gap = (start - end) * wide / words.height
+            is_usual = gap > narrowest and len(both) > max(1, lines / 3)
+            if (
+                column < end
+                and start < column + 1
+                and (is_usual or (gap > 2 * narrowest + 1.5 and both))
+            ):
+                columns.append((start + end) / 2)
     return grid.divided(columns or _lost_rules(wides, places[..., 0]), rows)
 
 

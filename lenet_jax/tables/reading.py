@@ -10,7 +10,7 @@ from lenet_jax.pictures.decode import Source
 from lenet_jax.pictures.documents import page_number, pages_of
 from lenet_jax.pictures.strips import STRIP_HEIGHT
 from lenet_jax.reading.believing import believed
-from lenet_jax.reading.finding import spine_of, tilt_of
+from lenet_jax.reading.finding import Band, sideways_bands, spine_of, tilt_of
 from lenet_jax.reading.networks import Reader
 from lenet_jax.reading.orienting import Upright
 from lenet_jax.reading.results import Line
@@ -24,6 +24,7 @@ from lenet_jax.tables.grids import Grid, Words, around, divided_by_writing
 from lenet_jax.tables.rules import ruled_grids
 
 MAX_CELLS = 10_000
+_SURE = 0.9
 NO_TABLE = "no table found"
 _EMPTY = Line("", 1.0, False, [], (0, 0, 0, 0), [])
 
@@ -70,45 +71,55 @@ def read_table(
 def tables_on(page: Source, options: Options) -> list[Table]:
     """The tables on one page."""
     upright, speller = opened(page, options)
-    bands, number = upright.bands, page_number(page)
-    heights = [band.height for band in bands] or [max(upright.photo.levels[0].shape) / 30]
-    height = float(np.median(heights))
-    pieces = Words(np.array([spine_of(b, 0, 0)[[0, -1]] for b in bands]).reshape(-1, 2, 2), height)
-    grids = [divided_by_writing(grid, pieces, 1.2) for grid in ruled_grids(upright.scales, height)]
-    # Writing that no rules enclose may still stand in columns.
-    is_loose = np.ones(len(bands), bool)
-    for grid in grids:
-        is_loose &= ~grid.holds(grid.places(pieces.ends.mean(1)))
-    loose = upright._replace(bands=[*itertools.compress(bands, is_loose)])
-    found = [(grid, bands) for grid in grids]
-    found += [(grid, loose.bands) for grid in _unruled(loose, options, height, grids)]
+    bands, longest = upright.bands, max(upright.photo.levels[0].shape)
+    sure = [band.height for band in bands if band.weights.max() > _SURE]
+    height = float(np.median(sure or [longest / 30]))
+    ends = np.array([spine_of(band, 0, 0)[[0, -1]] for band in bands]).reshape(-1, 2, 2)
+    ruled = ruled_grids(upright.scales, height)
+    ruled = [g for g in ruled if g.shape != (1, 1) or not any(map(g.surrounds, ruled))]  # a frame
+    pieces = Words(ends, height, np.ones(len(bands), bool))
+    found = [(divided_by_writing(grid, pieces, 1.2), bands) for grid in ruled]
+    # Writing that no rules enclose may still stand in columns, above or below each ruled table.
+    middles = ends.mean(1)
+    blocks = np.searchsorted(sorted(grid.corners[..., 1].mean() for grid in ruled), middles[:, 1])
+    for grid in ruled:
+        blocks[grid.holds(grid.places(middles))] = -1
+    for block in range(len(ruled) + 1):
+        loose = upright._replace(bands=[*itertools.compress(bands, blocks == block)])
+        found += [(grid, loose.bands) for grid in _unruled(loose, options, height, ruled)]
     found.sort(key=lambda each: each[0].corners[0, 0, 1])
-    tables = [_table(grid, upright._replace(bands=own), height, speller) for grid, own in found]
+    sideways = sideways_bands(upright.scales, bands)
+    tables = [_table(g, upright._replace(bands=own), sideways, height, speller) for g, own in found]
     # Frames around headings and pictures make grids too.
-    written = [
-        t for t in tables if any(c.is_digit for r in t.cells for x in r for c in x.characters)
-    ]
-    return [table._replace(page=number) for table in written or tables]
+    grids = [table for table in tables if np.size(table.rows) > 1]
+    written = [*filter(_has_digits, grids)] or [*filter(_has_digits, tables)] or grids
+    return [table._replace(page=page_number(page)) for table in written]
+
+
+def _has_digits(table: Table) -> bool:
+    return any(each.is_digit for row in table.cells for cell in row for each in cell.characters)
 
 
 def _unruled(loose: Upright, options: Options, height: float, ruled: list[Grid]) -> list[Grid]:
-    ends, numbers = [], 0
+    ends, is_number = [], []
     for read in itertools.chain(*read_rows(loose, options) if len(loose.bands) > 1 else ()):
         starts = [i for i, found in enumerate(read.found) if found.spaced or not i]
         for first, after in itertools.pairwise([*starts, len(read.found)]):
             box = np.array([read.boxes[first, 0], 0, read.boxes[after - 1, 2], STRIP_HEIGHT])
             ends.append(read.corners(box)[[0, 1, 3, 2]].reshape(2, 2, 2).mean(0))
-            numbers += any(found.label.isdigit() for found in read.found[first:after])
-    if numbers < max(2, len(ends) / (2 if ruled else 3)):
+            labels = [found.label for found in read.found[first:after]]
+            is_number.append(sum(map(str.isdigit, labels)) > labels.count(OTHER))
+    if sum(is_number) < max(2, len(ends) / (2 if ruled else 3)):
         return []
-    words = Words(np.array(ends), height)
+    words = Words(np.array(ends), height, np.array(is_number))
     grid = divided_by_writing(around(words, tilt_of(loose.bands)), words, 0.4)
-    rows, columns = grid.shape
-    overlaps = any(grid.holds(grid.places(other.corners.reshape(-1, 2))).any() for other in ruled)
-    return [grid] * (rows > 1 + bool(ruled) and columns > bool(ruled) and not overlaps)
+    is_table = min(grid.shape) > 1 if ruled else grid.shape != (1, 1)
+    return [grid] * (is_table and not any(map(grid.surrounds, ruled)))
 
 
-def _table(grid: Grid, upright: Upright, height: float, speller: Speller) -> Table:
+def _table(
+    grid: Grid, upright: Upright, sideways: list[Band], height: float, speller: Speller
+) -> Table:
     if np.prod(grid.shape) > MAX_CELLS:
         raise InputError(f"a table may have at most {MAX_CELLS:,} cells")
     stretches, options = stretches_in(grid, upright.bands, height), speller.options
@@ -116,6 +127,11 @@ def _table(grid: Grid, upright: Upright, height: float, speller: Speller) -> Tab
     reads = read_stretches(options.network, upright.photo, each, options.chars)
     inside = [[without_rules(next(reads), sides) for _ in own] for sides, own in stretches.values()]
     lines = {n: _cell(own, speller) for n, own in zip(stretches, believed(inside), strict=True)}
+    places = grid.places(np.array([band.centre for band in sideways]).reshape(-1, 2))
+    for band, place in zip(sideways, places, strict=True):
+        if grid.holds(place):
+            number = int(grid.firsts()[int(place[1]), int(place[0])])
+            lines[number] = speller.unread(band)._replace(text=lines[number].text or OTHER)
     around_each = [
         grid.corners[:-1, :-1],
         grid.corners[:-1, 1:],
@@ -136,6 +152,7 @@ def _cell(reads: list[Read], speller: Speller) -> Line:
     if not reads:
         return _EMPTY
     line = speller.line(reads)
-    if OTHER in line.text and not any(character.is_digit for character in line.characters):
+    is_unread = OTHER in line.text or (not line.text and line.confidence < 0.5)
+    if is_unread and not any(character.is_digit for character in line.characters):
         return line._replace(text=OTHER)
     return line if line.text.strip(". ") or line.doubtful else _EMPTY  # a lone dot is a speck

@@ -46,7 +46,7 @@ def ruled_grids(scales: list[Maps], height: float) -> list[Grid]:
     for rows, columns in _crossing_groups(across, down, height):
         rows, columns = _separators(rows, height), _separators(columns, height)
         rows, columns = _closed(rows, columns, height), _closed(columns, rows, height)
-        if min(len(rows), len(columns)) > 1 and len(rows) + len(columns) > 4:
+        if min(len(rows), len(columns)) > 1:
             corners = _meeting(rows, columns)
             floors, walls = (
                 _walls(corners, maps, ACROSS),

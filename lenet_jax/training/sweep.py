@@ -21,7 +21,7 @@ from lenet_jax.output.terminal import Progress, no_progress
 from lenet_jax.overrides import override, plain_value
 from lenet_jax.recipes import SOURCES, Recipe
 from lenet_jax.runs.comparing import in_words
-from lenet_jax.runs.description import FILE_NAME, structured
+from lenet_jax.runs.description import FILE_NAME, read_description, structured
 from lenet_jax.runs.folder import SWEEP_MARKER, Run, best_of
 from lenet_jax.training.job import Job
 from lenet_jax.training.request import Request
@@ -121,6 +121,12 @@ def sweep(folder: Path, splits: Splits, progress: Progress, stop: Stop) -> list[
     runs = {recipe: Run(folder / _name(values)) for recipe, values in variants.items()}
     left = [recipe for recipe, run in runs.items() if not _is_finished(run, recipe)]
     done = len(runs) - len(left)
+    for recipe, run in [(r, run) for r, run in runs.items() if (run.path / FILE_NAME).is_file()][
+        :1
+    ]:
+        own = splits.with_fewer(recipe.train_examples, recipe.seed)
+        if read_description(run.path).digests != own.digests:
+            raise InputError(f"the data has changed since {folder} began, so it cannot be finished")
     for group in groups(left, splits):
         own = splits.with_fewer(group[0].train_examples, group[0].seed)
         with contextlib.ExitStack() as held:

@@ -87,7 +87,7 @@ def shrink(image: np.ndarray, longest: int) -> np.ndarray:
     factor = -(-max(image.shape) // longest)
     if factor == 1:
         return image
-    height, width = (max(side // factor, 1) for side in image.shape)
+    height, width = (max(side // factor, 1) for side in image.shape[:2])
     whole = image[: height * factor, : width * factor]
     return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
 
