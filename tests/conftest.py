@@ -18,6 +18,7 @@ import jax
 from lenet_jax import devices
 from lenet_jax.cli import main
 from lenet_jax.data.sources import load_splits
+from lenet_jax.devices.cache import make_room
 from lenet_jax.recipes import RECIPES, Recipe
 from lenet_jax.training.loop import train
 
@@ -26,6 +27,11 @@ jax.devices()  # so that nothing a test starts can change their number
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_programs():
+    make_room()
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,7 @@ def test_train_then_evaluate_in_an_awkward_folder(cli, small):
     each = list(csv.DictReader(Path("each.csv").read_text().splitlines()))
     assert np.mean([row["label"] == row["predicted"] for row in each]) == rows[3]["test_acc"]
     assert "--force" in cli("evaluate", root, "--csv", "each.csv", status=1).err
-    assert f"6/6    {rows[3]['test_acc']:.2%}" in cli("runs", root).out
+    assert cli("runs", root).out.split()[-5:-1] == ["6/6", "-", "-", f"{rows[3]['test_acc']:.2%}"]
     assert "Image 2, whose true class is 1" in cli("inspect", root, "--index", 2).out
 
 

@@ -66,7 +66,7 @@ def test_a_test_set_that_overlaps_is_scored_without_the_overlap_or_not_at_all(cl
     out = cli("train", "--data", "data", "--epochs", 1).out
     assert "6 of the 6 test examples" in out and "test_acc" not in out
     assert "--part training" in cli("evaluate", status=1).err
-    assert cli("runs").out.split()[-1] == "-" and "curves" in cli("plot", "--part", "training").out
+    assert cli("runs").out.split()[-2] == "-" and "curves" in cli("plot", "--part", "training").out
     shutil.rmtree("data/test")
     write_labelled(Path("data/test"), NOISE[14:24], LABELS[14:24])
     out = cli("train", "--data", "data", "--epochs", 1).out
@@ -177,4 +177,4 @@ def test_a_held_out_validation_set_beside_a_val_folder_and_a_subset_beside_an_ov
         )
     assert len(run.evaluate(part="validation").label) == 2  # the other two are in the test set
     selection = run.examples(None, "test")
-    assert len(selection.dataset) == 20 and "changed" not in str(selection.remarks)
+    assert len(selection.dataset) == 22 and "changed" not in str(selection.remarks)

@@ -47,7 +47,10 @@ def test_texts_are_kept_as_they_were_typed(here):
 
 def test_refusals(cli, quick):
     photo(printed("12345\n67890"), np.random.default_rng(0)).save("two.png")
-    for name, message in {"two.png": "several lines", "gone.png": "line 1: gone.png"}.items():
+    for name, message in {
+        "two.png": "several lines",
+        "gone.png": "gone.png: cannot be read",
+    }.items():
         Path("rows.csv").write_text(f"{name},12")
         assert message in cli("teach", "rows.csv", "--out", "mine", status=1).err
     assert "what `teach` made" in cli("read", "two.png", "--reader", quick.path, status=1).err

@@ -9,6 +9,18 @@ from typing import Any
 import jax
 import platformdirs
 
+_MOST_MAPS = 25_000
+
+
+def make_room() -> None:
+    """Forget compiled programs once there are very many, as after a long sweep.
+
+    A network's take some 800 of the 65,530 memory maps past which Linux aborts the process.
+    """
+    with contextlib.suppress(OSError):
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPS:
+            jax.clear_caches()
+
 
 def enable_cache() -> None:
     """Use the place that JAX was told to, or else our folder. An empty name turns the cache off,

@@ -6,7 +6,7 @@ import numpy as np
 
 from lenet_jax.reading.stretches import Read
 
-_PROBABLY, _SURELY, _CLEAR = 0.6, 0.8, 0.9
+_PROBABLY, _SURELY, _CLEAR = 0.6, 0.8, 0.95
 _SHOWING_THROUGH = 0.25
 """The back of a sheet shows through with less than this share of its front's contrast."""
 
@@ -25,7 +25,7 @@ def _believed(read: Read, least_contrast: float) -> Read | None:
         return read
     if read.contrast < least_contrast or max(presence, read.clarity) < _PROBABLY:
         return None
-    if read.found and (presence > _SURELY or min(presence, read.clarity) > _PROBABLY):
+    if read.found and (presence > _SURELY or (presence > _PROBABLY and read.clarity > _SURELY)):
         return read
     no_digit = math.prod(1 - found.being_digit for found in read.found) * read.nothing_missed
     empty = no_digit * min(1.25 - presence**2, 1)

@@ -33,10 +33,11 @@ class Found(NamedTuple):
         return sum(p for label, p in self.probabilities.items() if label.isdigit())
 
 
-def decode_frames(frames: Frames, chars: str) -> tuple[list[Found], float]:
+def decode_frames(frames: Frames, chars: str, sharpness: float = 1.0) -> tuple[list[Found], float]:
     """The likeliest text that consists of `chars`, and how likely it is that no more is there.
 
-    Doubt about a space, or between a point and a comma, is not counted.
+    Doubt about a space, or between a point and a comma, is not counted. Probabilities are raised
+    to the power `sharpness` and normalised again.
     """
     merged = frames.copy()
     for source, target in ((_SPACE, BLANK), (_COMMA, _POINT)):
@@ -48,6 +49,7 @@ def decode_frames(frames: Frames, chars: str) -> tuple[list[Found], float]:
     scored = [(peaks, _around_each(merged, peaks)) for peaks in proposals.values()]
     peaks, odds = max(scored, key=lambda each: np.log(each[1].max(1) + 1e-30).sum())
     # What is missing from 1 is the chance of several characters where one was read.
+    odds = _sharpened(odds, sharpness)
     ruled_out = odds[:, ~allowed].sum(1, keepdims=True) * (1 - _EXCLUDED_WEIGHT)
     odds = odds * allowed / (1 - ruled_out)
 
@@ -68,6 +70,11 @@ def decode_frames(frames: Frames, chars: str) -> tuple[list[Found], float]:
         probabilities = {n: p for n, p in zip(names, own.tolist(), strict=False) if n != SPACE}
         found.append(Found(names[best], float(own[best]), probabilities, frame, spaced))
     return found, nothing_missed
+
+
+def _sharpened(odds: np.ndarray, power: float) -> np.ndarray:
+    rest = (1 - odds.sum(1, keepdims=True)).clip(0)
+    return odds**power / ((odds**power).sum(1, keepdims=True) + rest**power)
 
 
 def _peaks(classes: np.ndarray) -> np.ndarray:

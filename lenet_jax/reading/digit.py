@@ -14,12 +14,15 @@ from lenet_jax.pictures.digit.framing import NONE, SEVERAL
 from lenet_jax.pictures.documents import pages_of
 from lenet_jax.pictures.photo import open_photo
 from lenet_jax.pictures.prepare import Preparation
+from lenet_jax.reading.finding import filling
 from lenet_jax.reading.networks import Reader, load_reader, shipped
 from lenet_jax.reading.orienting import as_given
 from lenet_jax.reading.results import DOUBTFUL_BELOW, NO_DIGIT, Character, Reading
 from lenet_jax.reading.spelling import Options, Speller, as_crop
+from lenet_jax.reading.stretches import read_stretches
 from lenet_jax.reading.text import read_rows
 from lenet_jax.runs.trained import Trained, unlabelled
+from lenet_jax.synthesis.alphabet import ALPHABET
 
 SEVERAL_DIGITS = "several digits: use `lenet-jax read`"
 NOT_A_DIGIT = "not a lone digit: use `lenet-jax read`"
@@ -60,7 +63,11 @@ def predict(picture: Source, run: Trained | None = None, *, reader: Reader = Non
     options = Options(load_reader(reader))
     upright = as_given(open_photo(picture), options.network)
     speller = Speller(picture, upright.photo, 0, 1.0, options)
-    reading = Reading([speller.line(row) for row in read_rows(upright, options)], [])
+    rows = [row for row in read_rows(upright, options) if any(read.found for read in row)]
+    if not rows:  # the line network may make out a digit that fills the picture
+        reads = read_stretches(options.network, upright.photo, [filling(upright.photo)], ALPHABET)
+        rows = [[read] for read in reads if read.clarity > 0.5]
+    reading = Reading([*map(speller.line, rows)], [])
     if note := _objection(framed, reading.characters, run is None):
         return Prediction(None, 0.0, {}, note, as_crop(image), reading)
     found = answer(run.classify(image), run.classes) if run else _agreed(framed, reading.digits)

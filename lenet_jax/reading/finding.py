@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from lenet_jax.errors import InputError
+from lenet_jax.pictures.photo import Photo
 from lenet_jax.pictures.strips import Spine
 from lenet_jax.reading.maps import Maps
 from lenet_jax.synthesis.pages import BAND, HEIGHT, LIGHT_INK, SIDEWAYS
@@ -194,6 +195,14 @@ def stretch_of(band: Band, tilt: float) -> Stretch:
     """The band's writing, with a margin at either end."""
     is_light = bool(np.average(band.light_ink, weights=band.weights) > 0.5)
     return Stretch(spine_of(band, tilt, _MARGIN), band.height, is_light, float(band.weights.max()))
+
+
+def filling(photo: Photo) -> Stretch:
+    """A stand-in for writing that was not found: one line that fills the picture."""
+    grey = photo.levels[0]
+    (rows, cols), is_light = grey.shape, bool(np.median(grey) < grey.mean())
+    spine = np.array([[-0.2 * rows, rows / 2], [cols + 0.2 * rows, rows / 2]])
+    return Stretch(spine, 0.7 * rows, is_light, 0)
 
 
 def _ends_of(rest: Band) -> list[Band]:

@@ -19,6 +19,8 @@ _GAP = 32
 _WIDEST = 12_000
 _ZOOMS = (1.08, 0.95, 1.22)
 """Each stretch is cut as if its writing were so tall. Where the cuts disagree, there is doubt."""
+_SHARPNESS = 1.3
+"""Calibration. Real writing is easier than the synthetic kind, so the network is too modest."""
 
 
 class Read(NamedTuple):
@@ -76,7 +78,7 @@ def read_stretches(
         views = np.stack(each[first : first + len(_ZOOMS)])
         logits, edges, votes = np.split(views, (BLANK + 1, BLANK + 5), -1)
         odds = np.exp(logits - logits.max(2, keepdims=True), dtype=float)
-        found, nothing_missed = decode_frames(odds / odds.sum(2, keepdims=True), chars)
+        found, nothing_missed = decode_frames(odds / odds.sum(2, keepdims=True), chars, _SHARPNESS)
         frames = np.array([character.frame for character in found], int)
         middles = np.column_stack([(frames + 0.5) * FRAME, 0 * frames + STRIP_HEIGHT / 2] * 2)
         boxes = middles + BOX_UNIT * edges[0, frames]

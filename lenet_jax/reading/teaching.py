@@ -22,7 +22,15 @@ from lenet_jax.output import terminal
 from lenet_jax.overrides import override
 from lenet_jax.pictures.photo import Photo, open_photo
 from lenet_jax.pictures.strips import STRIP_HEIGHT, strip_width
-from lenet_jax.reading.finding import Stretch, evidence, joined, rows_of, stretch_of, tilt_of
+from lenet_jax.reading.finding import (
+    Stretch,
+    evidence,
+    filling,
+    joined,
+    rows_of,
+    stretch_of,
+    tilt_of,
+)
 from lenet_jax.reading.networks import NETWORKS, RECIPES, load_reader
 from lenet_jax.reading.objectives import line_loss, muon
 from lenet_jax.reading.orienting import set_upright
@@ -136,9 +144,7 @@ def _sample(row: TextRow, network: Classifier) -> _Sample:
         raise InputError(f"{row.place}: {error}") from None
     tilt = tilt_of(upright.bands)
     lines = [joined(bands) for bands in rows_of(upright.bands, tilt)]
-    rows, cols = upright.photo.levels[0].shape
-    whole = Stretch(np.array([[0, rows / 2], [cols, rows / 2]]), 0.7 * rows, False, 0)
-    stretch = stretch_of(max(lines, key=evidence), tilt) if lines else whole
+    stretch = stretch_of(max(lines, key=evidence), tilt) if lines else filling(upright.photo)
     if sum(evidence(line) > 0.5 * max(map(evidence, lines)) > 3 for line in lines) > 1:
         raise InputError(f"{row.place}: {row.path} holds several lines; give a picture of each")
     if len(row.text) > _LONGEST_TEXT:

@@ -14,6 +14,7 @@ from lenet_jax.data.fingerprints import Seen
 from lenet_jax.data.opening import absolute
 from lenet_jax.data.sources import Inheritance, load_splits
 from lenet_jax.data.splits import Splits
+from lenet_jax.devices.cache import make_room
 from lenet_jax.errors import InputError, argument
 from lenet_jax.modules.network import Network, Variables, network_of
 from lenet_jax.modules.users import blamed_on, name_of, users_network, with_divisibility
@@ -129,6 +130,7 @@ def check_warmup(recipe: Recipe, request: Request, examples: int) -> None:
 
 def first_state(recipe: Recipe, splits: Splits, request: Request, parent: Trained | None) -> State:
     """The state before the first step, on the host."""
+    make_room()
     classes, steps = splits.train.classes, recipe.total_steps(len(splits.train))
     if request.model is None:
         summarize(recipe.network, len(classes))  # which refuses images that are too small
