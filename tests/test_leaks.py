@@ -14,6 +14,7 @@ from PIL import Image
 import lenet_jax
 from lenet_jax.data.dataset import Dataset
 from lenet_jax.data.fingerprints import NONE, fingerprints_of
+from lenet_jax.data.sources import load_splits
 from lenet_jax.data.splits import hold_out
 from lenet_jax.errors import InputError
 from tests.checks import assert_same_run, random_images, write_labelled, write_pictures
@@ -178,3 +179,9 @@ def test_a_held_out_validation_set_beside_a_val_folder_and_a_subset_beside_an_ov
     assert len(run.evaluate(part="validation").label) == 2  # the other two are in the test set
     selection = run.examples(None, "test")
     assert len(selection.dataset) == 22 and "changed" not in str(selection.remarks)
+
+
+def test_class_names_that_differ_only_in_case_are_pointed_out():
+    data = random_images(40), np.tile(["cat", "Cat.", "a", "A"], 10)
+    remarks = load_splits(lenet_jax.Recipe(), in_memory={"data": data}).remarks
+    assert remarks == ["'Cat.' and 'cat' are separate classes."]

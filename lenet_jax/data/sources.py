@@ -1,5 +1,7 @@
 """From a recipe's data settings to training, validation and test sets."""
 
+import collections
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -41,6 +43,7 @@ def load_splits(
     assert examples.labels
     if len(classes := examples.labels.classes) < 2:
         raise InputError(f"{origins['training']} has only one class: {''.join(classes)}")
+    remarks += _look_alikes(classes)
     train, preparation = _training_set(examples, recipe, parent, progress)
     sets: dict[str, Dataset | None] = {
         name: labelled_as(prepared(part.read(), preparation, progress), classes)
@@ -96,6 +99,15 @@ def labelled_as(dataset: Dataset, classes: tuple[str, ...]) -> Dataset:
         if classes == published and are_apart and set(dataset.classes) <= set(numbers):
             return replace(dataset.with_classes(numbers), classes=classes)
     return dataset.with_classes(classes)
+
+
+def _look_alikes(classes: tuple[str, ...]) -> list[str]:
+    """Single letters may well differ only in case, but words that do are probably typing errors."""
+    spellings = collections.defaultdict(list)
+    for name in classes:
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(name)
+    alike = [names for plain, names in spellings.items() if plain[1:] and names[1:]]
+    return [f"{' and '.join(map(repr, names))} are separate classes." for names in alike[:5]]
 
 
 def _find_parts(

@@ -36,7 +36,7 @@ class Rule(NamedTuple):
 
 def ruled_grids(scales: list[Maps], height: float) -> list[Grid]:
     """The tables that rules make, for writing of that `height`."""
-    maps = min(scales, key=lambda maps: abs(np.log(maps.ideal_height / height)))
+    maps = _around_height(scales, height)
     seen = [maps.values[..., which] * (maps.values[..., RULING] < 0.7) for which in (ACROSS, DOWN)]
     across, down = (
         _linked(_pieces(values, maps, height), height, _BROKEN_FOR)
@@ -54,6 +54,18 @@ def ruled_grids(scales: list[Maps], height: float) -> list[Grid]:
             )
             grids.append(Grid(corners, floors, walls.T))
     return grids
+
+
+def _around_height(scales: list[Maps], height: float) -> Maps:
+    """Two scales as one, rather fine for writing of that height. A faint rule may show in one."""
+    finer = max(sum(maps.ideal_height <= 0.7 * height for maps in scales) - 1, 0)
+    fine, *coarse = scales[finer : finer + 2]
+    values = fine.values.copy()
+    for other in coarse:
+        wide = cv2.resize(other.values[..., ACROSS : RULING + 1], None, fx=2, fy=2)
+        own = values[: len(wide), : wide.shape[1], ACROSS : RULING + 1]
+        own[:] = (own + wide[: len(own), : own.shape[1]]) / 2
+    return fine._replace(values=values)
 
 
 def _rule(along: np.ndarray, across: np.ndarray, height: float) -> Rule:
@@ -137,7 +149,9 @@ def _separators(rules: list[Rule], height: float) -> list[Rule]:
     lengths = np.array([len(rule.along) for rule in rules])
     usual = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
     kept: list[Rule] = []
-    for rule in rules[: np.count_nonzero(lengths > 0.3 * usual)]:
+    # In a table of one row, a tall digit is more than half as long as a rule.
+    share = 0.65 if np.ptp(rules[0].along) < 4 * height else 0.3
+    for rule in rules[: np.count_nonzero(lengths > share * usual)]:
         apart = (np.abs(np.mean(other(rule.along) - rule.across)) for other in kept)
         if min(apart, default=np.inf) > _NARROWEST * height:
             kept.append(rule)
