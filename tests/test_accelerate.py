@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from jax.sharding import PartitionSpec
 
 from lenet_jax import accelerate, devices
+from lenet_jax.kernels import scan_first
 from lenet_jax.kernels.measuring import cost_of
 from tests.checks import assert_close
 from tests.stock import Stock
@@ -186,3 +187,11 @@ def test_channels_first_and_what_is_no_array():
     assert not runs_a_stock_convolution(
         lambda: accelerate(function)(*arguments, mode="SAME", scale=2)["y"]
     )
+
+
+def test_a_lone_step_on_a_cpu_is_in_no_loop():
+    def chunk(batches):
+        return scan_first(lambda state, batch: (state, batch.sum()), 0.0, batches, 1, True)
+
+    programs = (str(jax.make_jaxpr(chunk)(jnp.ones((steps, 4)))) for steps in (1, 2))
+    assert ["scan" in program or "while" in program for program in programs] == [False, True]

@@ -31,7 +31,11 @@ def scan_first(
 
         return lax.fori_loop(0, count, take_step, (state, jnp.zeros(batches.shape[:-1])))
 
-    # A loop of known length can be unrolled, or dropped if that length is one.
+    if on_cpu:  # within even a loop of one step, XLA's own convolutions are ten times slower
+        state, loss = step(state, batches[0])
+        return state, loss[None]
+
+    # A loop of known length can be unrolled.
     def take_or_skip_step(old: Any, numbered: tuple[Array, Array]) -> tuple[Any, Array]:
         (new, loss), is_real = step(old, numbered[1]), numbered[0] < count
         return jax.tree.map(lambda a, b: a if a is b else jnp.where(is_real, a, b), new, old), loss

@@ -67,6 +67,6 @@ def _start(cpu_devices: int | None, report: Report) -> None:
     if devices.started_too_late():
         report.warn(
             "JAX had already started, so training runs on one CPU device and not on one for each "
-            "core, which on two cores takes about 1.6 times as long. To avoid that, call "
+            "core, which on two cores takes about 1.4 times as long. To avoid that, call "
             "lenet_jax.devices.start() before anything uses JAX"
         )

@@ -74,7 +74,7 @@ def summed_over_pieces(
     differentiate: Callable[..., Any], inputs: Array, labels: Array, share: Share
 ) -> tuple[tuple[Array, Variables], Any]:
     """`differentiate(inputs, labels, share)`, worked out a cache-sized piece at a time."""
-    if share.piece is None:
+    if share.piece is None or share.piece >= len(inputs):
         return differentiate(inputs, labels, share)
     each = kernels.in_pieces(
         lambda piece: differentiate(*piece), (inputs, labels, share), share.piece
