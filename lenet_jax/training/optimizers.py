@@ -5,6 +5,7 @@ from typing import Any
 
 import optax
 
+from lenet_jax import kernels
 from lenet_jax.recipes import Recipe
 
 _LIKE_PYTORCH = {
@@ -19,10 +20,10 @@ _LIKE_PYTORCH = {
 def recipe_optimizer(recipe: Recipe, rate: Any, decay: Any) -> optax.GradientTransformation:
     """The optimiser at a given rate and decay. Its state covers all parameters in one vector."""
     if recipe.optimizer == "adamw":
-        return optax.flatten(optax.adamw(rate, weight_decay=decay))
+        return kernels.on_one_vector(optax.adamw(rate, weight_decay=decay))
     options = {"momentum": recipe.momentum or None} if recipe.optimizer == "sgd" else {}
     optimizer = _LIKE_PYTORCH[recipe.optimizer](rate, **options)
-    return optax.flatten(optax.chain(optax.add_decayed_weights(decay), optimizer))
+    return kernels.on_one_vector(optax.chain(optax.add_decayed_weights(decay), optimizer))
 
 
 def schedule(recipe: Recipe, total_steps: int) -> optax.Schedule:
