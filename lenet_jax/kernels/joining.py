@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import optax
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
@@ -17,8 +16,9 @@ def sum_over_devices(arrays: Any, axis_name: str) -> Any:
     return parted(lax.psum(vector, axis_name))
 
 
-def on_one_vector(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+def on_one_vector(optimizer: Any) -> Any:
     """`optax.flatten(optimizer)`."""
+    import optax  # here, so that importing the model does not load it
 
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         vector, parted = _joined(updates)

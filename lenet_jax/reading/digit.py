@@ -68,9 +68,11 @@ def predict(picture: Source, run: Trained | None = None, *, reader: Reader = Non
         reads = read_stretches(options.network, upright.photo, [filling(upright.photo)], ALPHABET)
         rows = [[read] for read in reads if read.clarity > 0.5]
     reading = Reading([*map(speller.line, rows)], [])
-    if note := _objection(framed, reading.characters, run is None):
+    characters = reading.characters or _in_frame(_FRAMING.fitted(image), options)
+    if note := _objection(framed, characters, run is None):
         return Prediction(None, 0.0, {}, note, as_crop(image), reading)
-    found = answer(run.classify(image), run.classes) if run else _agreed(framed, reading.digits)
+    digits = [character for character in characters if character.is_digit]
+    found = answer(run.classify(image), run.classes) if run else _agreed(framed, digits)
     return found._replace(crop=as_crop(image), reading=reading)
 
 
@@ -94,6 +96,14 @@ def answer(probabilities: np.ndarray, classes: tuple[str, ...]) -> Prediction:
     """The likeliest class."""
     named = dict(zip(classes, probabilities.tolist(), strict=True))
     return Prediction(classes[probabilities.argmax()], float(probabilities.max()), named)
+
+
+def _in_frame(frame: np.ndarray, options: Options) -> list[Character]:
+    """A digit that the line network clearly reads in framed ink, which the page network missed."""
+    photo = open_photo(frame)
+    (read,) = read_stretches(options.network, photo, [filling(photo)], ALPHABET)
+    line = Speller(frame, photo, 0, 1.0, options).line([read])
+    return line.characters if read.clarity > DOUBTFUL_BELOW else []
 
 
 def _objection(framed: np.ndarray, characters: list[Character], must_be_digit: bool) -> str:
