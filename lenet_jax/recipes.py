@@ -107,6 +107,10 @@ class Recipe:
         limits = DISTORTIONS[self.distortions]
         return limits and replace(limits, mirror=limits.mirror and self.mirror)
 
+    def is_out_of_patience(self, epoch: int, best: int | None) -> bool:
+        """Whether too many epochs have passed since the best, if there is one."""
+        return 0 < self.patience <= epoch - (best or epoch)
+
     def total_steps(self, examples: int) -> int:
         """The length of a run on so many examples, counting each epoch's short last batch."""
         return self.epochs * -(-examples // self.batch_size)

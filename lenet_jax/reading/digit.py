@@ -59,7 +59,8 @@ def predict(picture: Source, run: Trained | None = None, *, reader: Reader = Non
     if run and preparation.kind == "plain":
         return answer(run.classify(image), run.classes)._replace(crop=as_crop(image))
     # Two opinions: the digit network's of the framed ink, and the line network's of the raw pixels.
-    framed = shipped("digit").classify(_FRAMING.fitted(image))
+    frame = _FRAMING.fitted(image)
+    framed = shipped("digit").classify(frame)
     options = Options(load_reader(reader))
     upright = as_given(open_photo(picture), options.network)
     speller = Speller(picture, upright.photo, 0, 1.0, options)
@@ -68,7 +69,7 @@ def predict(picture: Source, run: Trained | None = None, *, reader: Reader = Non
         reads = read_stretches(options.network, upright.photo, [filling(upright.photo)], ALPHABET)
         rows = [[read] for read in reads if read.clarity > 0.5]
     reading = Reading([*map(speller.line, rows)], [])
-    characters = reading.characters or _in_frame(_FRAMING.fitted(image), options)
+    characters = reading.characters or _in_frame(frame, options)
     if note := _objection(framed, characters, run is None):
         return Prediction(None, 0.0, {}, note, as_crop(image), reading)
     digits = [character for character in characters if character.is_digit]

@@ -88,7 +88,7 @@ class Job:
 
     def is_out_of_patience(self) -> bool:
         """Whether too many epochs have passed since the best."""
-        return 0 < self.recipe.patience <= self.epoch - (self.best or self.epoch)
+        return self.recipe.is_out_of_patience(self.epoch, self.best)
 
     def is_finished(self) -> bool:
         """Whether the last epoch has come. Only the first host has the figures, and tells all."""

@@ -121,11 +121,9 @@ def sweep(folder: Path, splits: Splits, progress: Progress, stop: Stop) -> list[
     runs = {recipe: Run(folder / _name(values)) for recipe, values in variants.items()}
     left = [recipe for recipe, run in runs.items() if not _is_finished(run, recipe)]
     done = len(runs) - len(left)
-    for recipe, run in [(r, run) for r, run in runs.items() if (run.path / FILE_NAME).is_file()][
-        :1
-    ]:
-        own = splits.with_fewer(recipe.train_examples, recipe.seed)
-        if read_description(run.path).digests != own.digests:
+    if begun := next((r for r, run in runs.items() if (run.path / FILE_NAME).is_file()), None):
+        own = splits.with_fewer(begun.train_examples, begun.seed)
+        if read_description(runs[begun].path).digests != own.digests:
             raise InputError(f"the data has changed since {folder} began, so it cannot be finished")
     for group in groups(left, splits):
         own = splits.with_fewer(group[0].train_examples, group[0].seed)
@@ -158,10 +156,8 @@ def _job(
 def _is_finished(run: Run, recipe: Recipe) -> bool:
     last = max(run.saved_epochs(), default=0) if run.path.is_dir() else 0
     rows = [row for row in run.metrics() if row["epoch"] <= last]
-    is_out_of_patience = 0 < recipe.patience <= last - (best_of(rows) or last)
-    return (
-        bool(rows) and rows[-1]["epoch"] == last and (last == recipe.epochs or is_out_of_patience)
-    )
+    is_over = last == recipe.epochs or recipe.is_out_of_patience(last, best_of(rows))
+    return bool(rows) and rows[-1]["epoch"] == last and is_over
 
 
 def groups(recipes: list[Recipe], splits: Splits) -> Iterator[list[Recipe]]:
