@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from lenet_jax.evaluation import evaluate
+from lenet_jax import kernels
+from lenet_jax.evaluation import Classifier, evaluate
 from lenet_jax.reading import predict, read
-from lenet_jax.reading.networks import WEIGHTS
+from lenet_jax.reading.networks import WEIGHTS, shipped
 from lenet_jax.runs.trained import load_run
 from tests.checks import write_pictures
 from tests.scenes import SCENES, ink_of, photo
@@ -84,6 +85,14 @@ def test_new_sizes_and_counts_compile_nothing(rng):
     row = "31415926535897932384"
     assert len(text_of(photo(ink_of(row, rng, (200, 1500), 50), rng))) == len(row)
     assert not [event for event in compiled if "compile" in event]
+
+
+@pytest.mark.parametrize("name", ["digit", "line", "page"])
+def test_one_image_alone_gives_what_training_computes(name, rng):
+    network = shipped(name)
+    image = rng.integers(256, size=(1, *network.network.input_shape), dtype=np.uint8)
+    alone, usual = (jit(Classifier.logits)(network, image) for jit in (kernels.jit_lone, jax.jit))
+    np.testing.assert_allclose(alone, usual, atol=1e-4 * np.abs(usual).max())
 
 
 def test_mnist_as_pictures_scores_as_it_does_as_arrays(quick, mnist):

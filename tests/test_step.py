@@ -37,6 +37,12 @@ def one_epoch(recipe, data, device_count=1):
     return jax.device_get(state)
 
 
+def test_the_first_state_is_the_same_however_it_is_made():
+    recipe = Recipe(seed=3)
+    traced, soon = jax.jit(lambda: init_state(recipe))(), init_state(recipe, is_traced=False)
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-7), traced, soon)
+
+
 REFERENCES = {
     "lenet": optax.adamw(1e-3, weight_decay=1e-2),
     "lenet-l2": optax.chain(optax.add_decayed_weights(1e-2), optax.adam(1e-3)),

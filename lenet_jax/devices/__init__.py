@@ -16,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from lenet_jax.devices.cache import enable_cache
 from lenet_jax.devices.hosts import Cluster, join
 from lenet_jax.kernels import tuning
+from lenet_jax.kernels.memory import keep_freed_memory
 
 AXIS = "batch"
 
@@ -24,7 +25,8 @@ _started = False
 
 
 def start(cpu_devices: int | None = None, cluster: Cluster | None = None) -> None:
-    """Set JAX up as the commands do: a CPU device per core, and a compilation cache.
+    """Set JAX up as the commands do: a CPU device per core, a compilation cache, and an
+    allocator that keeps some freed memory.
 
     An accelerator, if there is one, is used instead of the CPU. Once JAX has computed anything,
     its devices can no longer change.
@@ -47,6 +49,7 @@ def start(cpu_devices: int | None = None, cluster: Cluster | None = None) -> Non
         os.environ["XLA_FLAGS"] = patience + os.environ.get("XLA_FLAGS", "")
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         enable_cache()
+        keep_freed_memory()
     if cluster:
         join(cluster)
 

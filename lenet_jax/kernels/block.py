@@ -13,8 +13,9 @@ from jaxtyping import Array, Float
 from lenet_jax.architecture import ACTIVATIONS, Pooling
 from lenet_jax.kernels import tuning
 from lenet_jax.kernels.barrier import cpu_barrier
-from lenet_jax.kernels.convolution import convolve
+from lenet_jax.kernels.convolution import LAYOUT, convolve
 from lenet_jax.kernels.folding import convolve_folded
+from lenet_jax.kernels.lone import is_lone
 from lenet_jax.kernels.padding import Padding
 from lenet_jax.kernels.pieces import in_pieces
 from lenet_jax.kernels.pooling import average, largest, places_of
@@ -86,6 +87,8 @@ def _block(
     folded = pooling and not (norm and (odd_row or odd_col)) and _is_worth_folding(x, kernel)
     if folded:
         z = convolve_folded(x, kernel, padding)
+    elif norm and is_lone.get() and x.shape[-1] > tuning.FEW_INPUTS:
+        z = lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=LAYOUT)
     else:
         z = convolve(x, kernel, padding, keep_zeros=norm is None)
     # Counted from the end, the channels are in the same place before and after pooling.

@@ -32,6 +32,8 @@ CPU_OPTIONS = {
     # Before jax 0.12 this pass drops our barriers ahead of the fusion that they are to guide.
     "xla_disable_hlo_passes": "cse_barrier_expander",
 }
+ONCE_OPTIONS = {"xla_backend_optimization_level": 0}
+"""For a program that runs once, and takes a thousand times longer to optimise than to run."""
 # A GPU step is some fifty tiny kernels. These put the whole loop in one CUDA graph and let kernels
 # that do not depend on each other overlap.
 GPU_OPTIONS = {

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
+from lenet_jax import kernels
 from lenet_jax.evaluation import Classifier
 
-_AT_ONCE = 4
-_logits = jax.jit(Classifier.logits)
+_logits = kernels.jit_lone(Classifier.logits)
 
 
 class Tiling(NamedTuple):
@@ -33,12 +32,8 @@ def sweep(network: Classifier, tiling: Tiling, image: np.ndarray, if_blank: floa
     tiles = np.lib.stride_tricks.sliding_window_view(padded, tiling.tile)[:: step[0], :: step[1]]
     inner = tiles[:, :, halo[0] : halo[0] + step[0], halo[1] : halo[1] + step[1]]
     places = np.argwhere(inner.max((2, 3)) > inner.min((2, 3))).tolist() or [[0, 0]]
-    answers = []
-    for first in range(0, len(places), _AT_ONCE):
-        batch = np.zeros((_AT_ONCE, *tiling.tile, 1), np.uint8)
-        for own, (row, col) in zip(batch, places[first:], strict=False):
-            own[..., 0] = tiles[row, col]
-        answers += list(np.asarray(_logits(network, batch)).reshape(_AT_ONCE, *tile // stride, -1))
+    calls = [_logits(network, tiles[row, col, None, ..., None]) for row, col in places]
+    answers = [np.asarray(answer).reshape(*tile // stride, -1) for answer in calls]
     (top, left), (rows, cols) = halo // stride, step // stride
     result = np.full((counts[0], rows, counts[1], cols, answers[0].shape[-1]), if_blank, np.float32)
     for (row, col), answer in zip(places, answers, strict=False):

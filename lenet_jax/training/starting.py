@@ -1,5 +1,6 @@
 """Starting a new run: from fresh weights, from given ones, or from another run's."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -140,14 +141,15 @@ def first_state(recipe: Recipe, splits: Splits, request: Request, parent: Traine
         network = with_divisibility(network) if network.is_users else network
     if request.loss:
         _check_loss(request, network, splits)
-    variables = None
+    variables, start = (
+        None,
+        functools.partial(init_state, recipe, len(classes), steps, network, is_traced=False),
+    )
     if parent or request.variables:
-        fresh = jax.device_get(init_state(recipe, len(classes), steps, network)).variables
+        fresh = jax.device_get(start()).variables
         given = _inherited(fresh, classes, parent, network) if parent else request.variables
         variables = _checked(fresh, given or {}, parent)
-    state = init_state(
-        recipe, len(classes), steps, network, request.optimizer, request.loss, variables
-    )
+    state = start(request.optimizer, request.loss, variables)
     if recipe.balance:
         counts = splits.train.counts
         weights = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))

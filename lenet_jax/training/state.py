@@ -11,6 +11,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float
 
+from lenet_jax.kernels import tuning
 from lenet_jax.modules.network import Network, Variables, network_of
 from lenet_jax.recipes import Recipe
 from lenet_jax.scoring import Loss
@@ -64,16 +65,18 @@ def init_state(
     optimizer: optax.GradientTransformation | None = None,
     loss: Loss | None = None,
     variables: Variables | None = None,
+    is_traced: bool = True,
 ) -> State:
     """The state before the first step, from `variables` or from fresh ones.
 
     A `network`, an `optimizer` and a `loss` replace the recipe's. A cosine schedule needs
-    `total_steps`.
+    `total_steps`. Where the call is surely not traced by JAX, saying so lets it compile sooner.
     """
     if recipe.schedule != "constant" and total_steps < 1:
         raise ValueError(f"the {recipe.schedule} schedule needs total_steps")
     network, shared = network or network_of(recipe.network, num_classes), compiled_part(recipe)
-    arrays = _initial(network, shared, optimizer, np.uint32(recipe.seed), variables)
+    initial = _initial if is_traced else _initial_soon
+    arrays = initial(network, shared, optimizer, np.uint32(recipe.seed), variables)
     params, collections, opt_state, key = arrays
     step, rate, decay = jax.device_put(
         (np.int32(0), np.float32(recipe.learning_rate), np.float32(recipe.weight_decay))
@@ -95,3 +98,6 @@ def _initial(
     collections = dict(variables or network.init(init_key))
     params = collections.pop("params")
     return params, collections, (optimizer or recipe_optimizer(recipe, 1, 0)).init(params), key
+
+
+_initial_soon = jax.jit(_initial, static_argnums=(0, 1, 2), compiler_options=tuning.ONCE_OPTIONS)
