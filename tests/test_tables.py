@@ -140,3 +140,27 @@ def test_a_cell_of_sideways_writing_is_not_taken_for_empty(rng):
     ink = table_of(rows, (130, 190), write=lambda t: np.rot90(printed(t, 28, 2), t == "345"))
     (table,) = read_table(photo(ink, rng))
     assert (table.rows[0], table.doubtful[0]) == (["12", "?"], [False, True])
+
+
+@pytest.mark.parametrize("ruled", [np.s_[:2, :], np.s_[1:, :], np.s_[:, 1:], np.s_[:, :2]])
+def test_numbers_in_line_with_a_table_belong_to_it(ruled, rng):
+    rows = [["12", "345", "6"], ["78", "90", "15"], ["23", "4", "560"], ["71", "82", "93"]]
+    down, across = np.arange(4)[ruled[0]], np.arange(3)[ruled[1]]
+    rules = table_of([[""] * len(across)] * len(down))
+    ink = table_of(rows, ruled=False)
+    ink[70 * down[0] :, 190 * across[0] :][: len(rules), : rules.shape[1]] += rules
+    assert [table.rows for table in read_table(photo(ink, rng))] == [rows]
+
+
+def test_words_in_line_with_a_table_do_not(rng):
+    ink = table_of([["Name", "", "Date"], *ROWS], ruled=False)
+    ink[70:] += table_of([[""] * 3] * 4)
+    assert [table.rows for table in read_table(photo(ink, rng))] == [ROWS]
+
+
+def test_a_crease_through_a_rows_writing_is_no_rule(rng):
+    rows = [["12", "345", "6"], ["78", "90", "15"], ["23", "4", "560"]]
+    ink = table_of(rows)
+    ink[164:166, 60:-60] = np.maximum(ink[164:166, 60:-60], 0.5)
+    (table,) = read_table(photo(ink, rng))
+    assert np.shape(table.rows) == (3, 3) and table.rows[::2] == rows[::2]

@@ -21,6 +21,7 @@ from lenet_jax.runs.trained import Trained
 from lenet_jax.synthesis.alphabet import OTHER
 from lenet_jax.tables.cells import stretches_in, without_rules
 from lenet_jax.tables.grids import Grid, Words, around, divided_by_writing
+from lenet_jax.tables.mending import with_borders, without_strokes
 from lenet_jax.tables.rules import ruled_grids
 
 MAX_CELLS = 10_000
@@ -77,10 +78,16 @@ def tables_on(page: Source, options: Options) -> list[Table]:
     ends = np.array([spine_of(band, 0, 0)[[0, -1]] for band in bands]).reshape(-1, 2, 2)
     ruled = ruled_grids(upright.scales, height)
     ruled = [g for g in ruled if g.shape != (1, 1) or not any(map(g.surrounds, ruled))]  # a frame
-    pieces = Words(ends, height, np.ones(len(bands), bool))
+    pieces, middles = Words(ends, height, np.ones(len(bands), bool)), ends.mean(1)
+    is_enclosed = np.any([grid.holds(grid.places(middles)) for grid in ruled], 0)
+
+    def are_loose_numbers(chosen: np.ndarray) -> bool:
+        own = upright._replace(bands=[*itertools.compress(bands, chosen & ~is_enclosed)])
+        return len(own.bands) == chosen.sum() < 2 * _words(own, options, height).is_number.sum()
+
+    ruled = [with_borders(without_strokes(g, pieces), pieces, are_loose_numbers) for g in ruled]
     found = [(divided_by_writing(grid, pieces, 1.2), bands) for grid in ruled]
     # Writing that no rules enclose may still stand in columns, above or below each ruled table.
-    middles = ends.mean(1)
     blocks = np.searchsorted(sorted(grid.corners[..., 1].mean() for grid in ruled), middles[:, 1])
     for grid in ruled:
         blocks[grid.holds(grid.places(middles))] = -1
@@ -100,7 +107,7 @@ def _has_digits(table: Table) -> bool:
     return any(each.is_digit for row in table.cells for cell in row for each in cell.characters)
 
 
-def _unruled(loose: Upright, options: Options, height: float, ruled: list[Grid]) -> list[Grid]:
+def _words(loose: Upright, options: Options, height: float) -> Words:
     ends, is_number = [], []
     for read in itertools.chain(*read_rows(loose, options) if len(loose.bands) > 1 else ()):
         starts = [i for i, found in enumerate(read.found) if found.spaced or not i]
@@ -109,9 +116,13 @@ def _unruled(loose: Upright, options: Options, height: float, ruled: list[Grid])
             ends.append(read.corners(box)[[0, 1, 3, 2]].reshape(2, 2, 2).mean(0))
             labels = [found.label for found in read.found[first:after]]
             is_number.append(sum(map(str.isdigit, labels)) > labels.count(OTHER))
-    if sum(is_number) < max(2, len(ends) / (2 if ruled else 3)):
+    return Words(np.array(ends), height, np.array(is_number))
+
+
+def _unruled(loose: Upright, options: Options, height: float, ruled: list[Grid]) -> list[Grid]:
+    words = _words(loose, options, height)
+    if words.is_number.sum() < max(2, len(words.ends) / (2 if ruled else 3)):
         return []
-    words = Words(np.array(ends), height, np.array(is_number))
     grid = divided_by_writing(around(words, tilt_of(loose.bands)), words, 0.4)
     is_table = min(grid.shape) > 1 if ruled else grid.shape != (1, 1)
     return [grid] * (is_table and not any(map(grid.surrounds, ruled)))

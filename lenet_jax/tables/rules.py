@@ -152,8 +152,9 @@ def _separators(rules: list[Rule], height: float) -> list[Rule]:
     # In a table of one row, a tall digit is more than half as long as a rule.
     share = 0.65 if np.ptp(rules[0].along) < 4 * height else 0.3
     for rule in rules[: np.count_nonzero(lengths > share * usual)]:
-        apart = (np.abs(np.mean(other(rule.along) - rule.across)) for other in kept)
-        if min(apart, default=np.inf) > _NARROWEST * height:
+        # A fold breaks a rule into pieces that lie apart, but meet if they are drawn out.
+        apart = [np.abs(other(rule.along) - rule.across) / height for other in kept]
+        if all(own.mean() > _NARROWEST and own.min() > _OFF_COURSE for own in apart):
             kept.append(rule)
     middle = np.median([rule.along.mean() for rule in kept])
     return sorted(kept, key=lambda rule: rule(middle))
