@@ -190,7 +190,9 @@ def test_figures_of_the_layers(quick):
 
 
 def test_an_interrupted_sweep_is_finished(cli, small, monkeypatch):
-    words = "sweep", "--data", small, "--epochs", 3, "--train-examples", 100, 300, "--features"
+    arrays = dict(np.load(small))
+    np.savez("own.npz", **arrays)
+    words = "sweep", "--data", "own.npz", "--epochs", 3, "--train-examples", 100, 300, "--features"
     words += "--channels", 2, "--channels", 2, 3, "--name", "curve"
     whole = cli(*words, "--ckpt-dir", "whole").out
     finish, epochs = Job.finish_epoch, []
@@ -203,6 +205,9 @@ def test_an_interrupted_sweep_is_finished(cli, small, monkeypatch):
 
     monkeypatch.setattr(Job, "finish_epoch", interrupted)
     assert "lenet-jax sweep --resume ckpt/" in cli(*words, status=130).out
+    np.savez("own.npz", **arrays | {"y_train": arrays["y_train"][::-1]})
+    assert "the data has changed" in cli("sweep", "--resume", status=1).err
+    np.savez("own.npz", **arrays)
     assert cli("sweep", "--resume").out.splitlines()[-5:] == whole.splitlines()[-5:]
     assert len(epochs) == 13
     for one, other in zip(

@@ -45,6 +45,8 @@ CLASSES: dict[str, tuple[str, ...]] = {
     "emnist/digits": DIGITS,
     "emnist/mnist": DIGITS,
 }
+COLOUR_SIZES = {"cifar10": (32, 32)}
+"""Those of `CLASSES` that are not grey and 28x28."""
 
 
 def tfds_source(name: str, progress: Progress) -> Source:

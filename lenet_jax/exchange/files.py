@@ -14,7 +14,7 @@ from lenet_jax.architecture import Architecture
 from lenet_jax.data.labels import type_of_names
 from lenet_jax.data.opening import absolute, is_named
 from lenet_jax.data.sources import load_splits
-from lenet_jax.data.tfds import CLASSES
+from lenet_jax.data.tfds import CLASSES, COLOUR_SIZES
 from lenet_jax.errors import InputError, argument
 from lenet_jax.exchange.pytorch import from_state_dict, to_state_dict
 from lenet_jax.overrides import override
@@ -95,8 +95,8 @@ def imported(
 def _of_data(recipe: Recipe) -> tuple[tuple[str, ...], Preparation]:
     """The classes and the preparation that a run on the recipe's data would have."""
     if is_named(recipe.data) and recipe.data in CLASSES.keys() - {"mnist"}:  # spare the download
-        channels = 3 if recipe.data == "cifar10" and not recipe.grey else 1
-        size = (32, 32) if recipe.data == "cifar10" and not recipe.size else recipe.network.size
+        channels = 3 if recipe.data in COLOUR_SIZES and not recipe.grey else 1
+        size = (not recipe.size and COLOUR_SIZES.get(recipe.data)) or recipe.network.size
         return CLASSES[recipe.data], Preparation("plain", size, channels)
     splits = load_splits(recipe)
     return splits.train.classes, splits.preparation

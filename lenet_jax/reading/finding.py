@@ -177,7 +177,13 @@ def rows_of(bands: list[Band], tilt: float) -> list[list[Band]]:
     return [[bands[i] for i in row] for row in sorted(rows, key=lambda r: ends[r, :, 1].mean())]
 
 
-def stretches_of(row: list[Band], tilt: float) -> list[Stretch]:
+def stretches_by_row(bands: list[Band]) -> list[list[Stretch]]:
+    """What there is to read in each line."""
+    tilt = tilt_of(bands)
+    return [_stretches_of(row, tilt) for row in rows_of(bands, tilt)]
+
+
+def _stretches_of(row: list[Band], tilt: float) -> list[Stretch]:
     """A line's bands, with neighbours of a like size taken together."""
     groups = [[row[0]]]
     for before, band in itertools.pairwise(row):

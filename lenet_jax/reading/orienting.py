@@ -7,15 +7,7 @@ import numpy as np
 
 from lenet_jax.evaluation import Classifier
 from lenet_jax.pictures.photo import Photo
-from lenet_jax.reading.finding import (
-    Band,
-    bands_in,
-    evidence,
-    find_bands,
-    rows_of,
-    stretches_of,
-    tilt_of,
-)
+from lenet_jax.reading.finding import Band, bands_in, evidence, find_bands, stretches_by_row
 from lenet_jax.reading.maps import Maps, maps_of
 from lenet_jax.reading.models import upside_down_logit
 from lenet_jax.reading.stretches import Read, read_stretches
@@ -66,8 +58,7 @@ def as_given(photo: Photo, network: Classifier, turns: int = 0) -> Upright:
     """The photo taken to be upright as it is."""
     scales = maps_of(photo)
     bands = find_bands(scales)
-    tilt = tilt_of(bands)
-    stretches = [each for row in rows_of(bands, tilt) for each in stretches_of(row, tilt)]
+    stretches = [each for row in stretches_by_row(bands) for each in row]
     stretches.sort(key=lambda stretch: -np.ptp(stretch.spine[:, 0]) * stretch.height)
     sample = list(read_stretches(network, photo, stretches[:_SAMPLE], ALPHABET))
     return Upright(photo, scales, bands, turns, 1.0, sample)

@@ -6,7 +6,7 @@ from lenet_jax.pictures.decode import Source
 from lenet_jax.pictures.documents import page_number, pages_of
 from lenet_jax.pictures.photo import open_photo
 from lenet_jax.reading.believing import believed
-from lenet_jax.reading.finding import rows_of, sideways_bands, stretches_of, tilt_of
+from lenet_jax.reading.finding import sideways_bands, stretches_by_row
 from lenet_jax.reading.networks import Reader
 from lenet_jax.reading.orienting import Upright, set_upright
 from lenet_jax.reading.results import Line, Reading
@@ -58,8 +58,7 @@ def opened(page: Source, options: Options) -> tuple[Upright, Speller]:
 
 def read_rows(upright: Upright, options: Options) -> list[list[Read]]:
     """The stretches of each line, without those in which neither network is sure of anything."""
-    tilt = tilt_of(upright.bands)
-    rows = [stretches_of(row, tilt) for row in rows_of(upright.bands, tilt)]
+    rows = stretches_by_row(upright.bands)
     # Some have been read already, to tell which way up the page is.
     known = {r.stretch.spine.tobytes(): r for r in upright.sample if options.chars == ALPHABET}
     rest = [s for s in itertools.chain(*rows) if s.spine.tobytes() not in known]
