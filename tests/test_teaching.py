@@ -87,6 +87,8 @@ def test_each_shipped_network_can_be_trained_again(cli, monkeypatch, name):
         shutil.rmtree(run.checkpoint(2))
         cli(*words, "--resume", run.path)
         assert Path("out/page.safetensors").read_bytes() == unbroken
+        cli(*words, "--from-shipped", "--ckpt-dir", "further")
+        assert find_runs(Path("further"))[0].step_losses()[0] < run.step_losses()[0] / 4
 
 
 def test_a_run_with_swept_dense_layers_as_format_1_stored_its_line_network(here):

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--share", type=float, default=1.0, help="of the usual examples (1.0)")
     parser.add_argument("--ckpt-dir", type=Path, default=Path("ckpt/reader"), help="for the run")
     parser.add_argument("--resume", type=Path, metavar="RUN", help="continue an interrupted run")
+    parser.add_argument("--from-shipped", action="store_true", help="start from today's weights")
     flags.add_force_flag(parser)
 
 
@@ -28,17 +29,22 @@ def run(args: argparse.Namespace) -> int:
     flags.check_output(target, args.force)
     if args.network != "digit":
         require("skimage", "synthesis")
-    from lenet_jax.reading.networks import save_weights
+    from lenet_jax import devices
+    from lenet_jax.reading.networks import save_weights, shipped
     from lenet_jax.reading.shipping import training_arguments
     from lenet_jax.training.loop import train
 
+    devices.start()
     with terminal.progress_bar() as progress:
         arguments = training_arguments(args.network, args.share, args.sources, progress)
+    if args.from_shipped:
+        arguments["variables"] = shipped(args.network).variables
     try:
         trained = train(ckpt_dir=args.ckpt_dir, resume=args.resume or False, **arguments)
     except StoppedError as stopped:
         words = ["train-reader", args.network, str(args.out), f"--share={args.share}"]
         words += [f"--sources={args.sources}"] * bool(args.sources) + ["--force"] * args.force
+        words += ["--from-shipped"] * args.from_shipped
         return say_how_to_resume(stopped, words)
     save_weights(trained.variables, target)
     terminal.say(f"Wrote {target}")

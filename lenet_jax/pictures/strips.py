@@ -10,7 +10,8 @@ Spine = Float[np.ndarray, "points 2"]
 """Evenly spaced (x, y) points along the middle of a line, in the order of reading."""
 Strip = UInt8[np.ndarray, "32 width"]
 
-_WIDEST_STROKE = np.ones((13, 13), np.uint8)
+_WIDEST_STROKE = np.ones((21, 21), np.uint8)
+"""Wide enough for a digit that is so far out of focus as to be one blot."""
 _FAINTEST = 0.04
 """Marks that darken their paper by a smaller share than this are not enhanced any further."""
 

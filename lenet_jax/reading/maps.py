@@ -51,22 +51,23 @@ def maps_of(photo: Photo) -> list[Maps]:
     if not is_needed and zoom > 0.8:
         return scales
     finer = _resized(grey, 2 * zoom)
-    return (
-        _swept([finer], STRIDE / zoom / 2, None if is_needed else _near_small_marks(finer)) + scales
-    )
+    only = None if is_needed else _near_small_marks(finer, writing)
+    return _swept([finer], STRIDE / zoom / 2, only) + scales
 
 
-def _near_small_marks(grey: np.ndarray) -> np.ndarray:
+def _near_small_marks(grey: np.ndarray, writing: list[np.ndarray]) -> np.ndarray:
     """Where there could be writing too small for the first look. The rest needs no second."""
     marks = cv2.absdiff(grey, cv2.blur(grey, (15, 15))) > 24
-    stats = cv2.connectedComponentsWithStats(marks.view(np.uint8))[2]
-    near, wide, tall = np.zeros(grey.shape, bool), stats[:, 2], stats[:, 3]
-    for left, top, width, height, _ in stats[
-        (tall > 6) & (tall < 1.5 * IDEAL_HEIGHT) & (wide < 200)
-    ]:
-        near[
-            max(top - _GAP, 0) : top + height + _GAP, max(left - _GAP, 0) : left + width + _GAP
-        ] = True
+    _, _, stats, centres = cv2.connectedComponentsWithStats(marks.view(np.uint8))
+    is_small = (stats[:, 3] > 6) & (stats[:, 3] < 1.5 * IDEAL_HEIGHT) & (stats[:, 2] < 200)
+    for halved, found in enumerate(writing[:3], 1):  # points and commas belong to their line
+        lines = cv2.dilate(found, np.ones((5, 3)))
+        cols, rows = (centres / (STRIDE << halved)).astype(int).T
+        is_small &= lines[rows.clip(max=len(lines) - 1), cols.clip(max=lines.shape[1] - 1)] < 0.8
+    near = np.zeros(grey.shape, bool)
+    for left, top, width, height, _ in stats[is_small]:
+        rows = slice(max(top - _GAP, 0), top + height + _GAP)
+        near[rows, max(left - _GAP, 0) : left + width + _GAP] = True
     return near
 
 

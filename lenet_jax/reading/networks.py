@@ -53,7 +53,7 @@ RECIPES = {
         label_smoothing=0.02,
         distortions="handwriting",
     ),
-    "line": replace(_FRESH, name="line", epochs=44, batch_size=32),
+    "line": replace(_FRESH, name="line", epochs=60, batch_size=64, learning_rate=3e-3),
     "page": replace(
         _FRESH, name="page", epochs=24, batch_size=16, mean=NEUTRAL / 255, std=SPREAD / 255
     ),

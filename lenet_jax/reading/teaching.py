@@ -21,7 +21,7 @@ from lenet_jax.evaluation import Classifier
 from lenet_jax.output import terminal
 from lenet_jax.overrides import override
 from lenet_jax.pictures.photo import Photo, open_photo
-from lenet_jax.pictures.strips import STRIP_HEIGHT, strip_width
+from lenet_jax.pictures.strips import STRIP_HEIGHT, Strip, strip_width
 from lenet_jax.reading.finding import (
     Stretch,
     evidence,
@@ -39,13 +39,20 @@ from lenet_jax.runs.description import read_description
 from lenet_jax.synthesis.alphabet import ALPHABET, OTHER, read_as
 from lenet_jax.synthesis.hands import gather_hands
 from lenet_jax.synthesis.lines import WINDOW, Example, synthetic_strips, windows_of
+from lenet_jax.synthesis.paper import mottled
 from lenet_jax.training.loop import train
 from lenet_jax.training.resuming import run_to_resume
 
 MAX_ROWS = 50_000
 _LONGEST_TEXT, _WIDEST_STRIP = 60, 1024
 _RECIPE = replace(
-    RECIPES["line"], name="teach", learning_rate=1e-3, epochs=12, warmup_steps=30, save_every=1
+    RECIPES["line"],
+    name="teach",
+    learning_rate=1e-3,
+    epochs=24,
+    batch_size=32,
+    warmup_steps=30,
+    save_every=1,
 )
 _LEAST_EACH_EPOCH = 512
 _REHEARSED = 4
@@ -173,11 +180,16 @@ def _varied(samples: Sequence[_Sample], widest: int, rng: np.random.Generator) -
             tall, wide = np.exp(rng.normal(0, 0.1, 2))
             width = min(max(strip_width(spine, height, wide), 6 * len(row.text)), widest)
             strip, _ = photo.strip(spine + shifts, height * tall, width, light_ink)
-            lean = rng.normal(0, 0.15)
-            shear = np.array([[1, lean, -lean * STRIP_HEIGHT / 2], [0, 1, 0]])
-            yield Example(
-                cv2.warpAffine(strip, shear, strip.shape[::-1]), " ".join(read_as(row.text).split())
-            )
+            yield Example(_bent(strip, rng), " ".join(read_as(row.text).split()))
+
+
+def _bent(strip: Strip, rng: np.random.Generator) -> Strip:
+    """The writing with another slant, slightly other shapes, and a bolder or a finer pen."""
+    ys, xs = np.indices(strip.shape, np.float32)
+    across, down = (rng.uniform(0, 1.2) * mottled(ys.shape, 12, rng) for _ in "xy")
+    xs += rng.normal(0, 0.15) * (ys - STRIP_HEIGHT / 2) + across
+    ink = cv2.remap(strip, xs, ys + down, cv2.INTER_LINEAR) / 255
+    return (255 * ink ** np.exp(rng.normal(0, 0.2))).astype(np.uint8)
 
 
 def _right(samples: list[_Sample], reader: Classifier) -> int:

@@ -65,10 +65,13 @@ def gather_hands(
     def inks(pattern: str) -> list[np.ndarray]:
         return [255 - np.asarray(Image.open(path).convert("L")) for path in files(pattern)]
 
-    drawn = zip(string.digits, forms.DIGIT_FORMS, forms.RARER_DIGIT_FORMS, strict=True)
-    count = 3000 if folder else 100
+    every_form = zip(
+        forms.DIGIT_FORMS, forms.RARER_DIGIT_FORMS, forms.HASTY_DIGIT_FORMS, strict=True
+    )
+    drawn = zip(string.digits, map(",".join, every_form), strict=True)
+    count = 5000 if folder else 100
     sources = [
-        [add({d: [_drawn(f"{a},{b}", rng, 0.62) for _ in range(count)] for d, a, b in drawn})],
+        [add({d: [_drawn(own, rng, 0.62) for _ in range(count)] for d, own in drawn})],
         *([written(collection)] for collection in digits),
         [
             written({d: inks(f"numbers/{writer.name}/{d}/*.png") for d in string.digits})

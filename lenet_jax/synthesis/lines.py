@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_jax.pictures.strips import DIGIT_HEIGHT, STRIP_HEIGHT, Strip, cut_strip
-from lenet_jax.synthesis.alphabet import ALPHABET, BLANK, SPACE
+from lenet_jax.synthesis.alphabet import ALPHABET, BLANK, OTHER, SPACE
 from lenet_jax.synthesis.hands import Hands
 from lenet_jax.synthesis.layout import lay_out
 from lenet_jax.synthesis.sheets import Sheet, draw_sheet
 
-WINDOW = 192
+WINDOW = 256
 FRAME = 2
 """The network answers once for so many columns."""
 BOX_UNIT = 8
@@ -92,7 +92,7 @@ def _strips_of(sheet: Sheet, rng: np.random.Generator) -> Iterator[Example]:
     """Each row in pieces, cut as carelessly as the page network might have them cut."""
     found = sheet.layout.characters
     lefts, rights = found.boxes[:, 0], found.boxes[:, 2]
-    first = 0
+    first, widths = 0, rights - lefts
     while first < len(lefts):
         size = found.heights[first] * np.exp(rng.normal(0.03, 0.13)).clip(0.78, 1.5)
         per_unit = DIGIT_HEIGHT / size * np.exp(rng.normal(0, 0.08))
@@ -101,14 +101,14 @@ def _strips_of(sheet: Sheet, rng: np.random.Generator) -> Iterator[Example]:
         fitting = rights[first : row[-1] + 1] - lefts[first] < WINDOW / per_unit - before - after
         last = first + max(int(np.argmin(np.append(fitting, False))), 1) - 1
         (spaces,) = np.nonzero(found.spaced[first + 1 : last + 1])
-        if len(spaces) and (rng.random() < 0.5 or not np.append(found.spaced, True)[last + 1]):
+        if len(spaces) and (rng.random() < 0.6 or not np.append(found.spaced, True)[last + 1]):
             last = first + int(rng.choice(spaces))
         # A cut falls in a gap, or takes no more than a sliver of the next character.
-        start, end = lefts[first] - before, rights[last] + after
+        start, end, sliver = lefts[first] - before, rights[last] + after, rng.uniform(0, 0.25)
         if first > row[0]:
-            start = max(start, min(0.9 * rights[first - 1] + 0.1 * lefts[first - 1], lefts[first]))
+            start = max(start, min(rights[first - 1] - sliver * widths[first - 1], lefts[first]))
         if last < row[-1]:
-            end = min(end, max(0.9 * lefts[last + 1] + 0.1 * rights[last + 1], rights[last]))
+            end = min(end, max(lefts[last + 1] + sliver * widths[last + 1], rights[last]))
         chosen, first = slice(first, last + 1), last + 1
         ys = (
             found.middles[chosen].mean()
@@ -119,8 +119,9 @@ def _strips_of(sheet: Sheet, rng: np.random.Generator) -> Iterator[Example]:
         if end - start < 0.2 or (corners[:2] > sheet.pixels.shape[::-1]).any():
             continue
         is_whole = np.append(found.spaced, True)[[chosen.start, chosen.stop]].all()
-        if not is_whole and (rng.random() < 0.6 or found.labels[chosen.start] in "/):x"):
-            continue  # most real strips hold whole numbers
+        is_odd = found.labels[chosen.start] in "/):x?" or found.labels[last] == OTHER
+        if not is_whole and (is_odd or rng.random() < 0.6):
+            continue  # most real strips hold whole numbers, and a word's lone O would be a 0
         width = int(np.clip((end - start) * per_unit, 4, WINDOW))
         spine, height = corners[:2], float(np.linalg.norm(corners[2] - corners[0]))
         shares = (found.boxes[chosen][:, ::2] - start) / (end - start)

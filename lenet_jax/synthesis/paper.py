@@ -75,18 +75,27 @@ def photographed(
     """`uint8` pixels, blurred, compressed, and grainy in proportion to the ink's `contrast`."""
     shape = scene.shape[0], scene.shape[1]
     if blur:
-        across, down = blur * height * rng.uniform(0.7, 1.2, 2)
-        scene = cv2.GaussianBlur(scene, (0, 0), across, sigmaY=down)
+        scene = cv2.filter2D(scene, -1, _spread(blur * height, rng))
     grain = contrast * np.exp(rng.uniform(-5, -2.4))
     scene = scene + np.float32(grain) * mottled(shape, rng.choice([1, 1, 1.5, 2.5]), rng)
     if rng.random() < 0.15:  # phones sharpen, which leaves a bright halo
         scene = scene + np.float32(rng.uniform(0.3, 1.2)) * (scene - cv2.blur(scene, (5, 5)))
     pixels = cv2.convertScaleAbs(np.maximum(scene, 0), alpha=255)
-    if rng.random() < 0.2:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))]
+    if rng.random() < 0.3:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(25 + 40 * (contrast < 0.15), 90))]
         decoded = cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_GRAYSCALE)
         pixels = np.asarray(decoded)
     return pixels
+
+
+def _spread(blur: float, rng: np.random.Generator) -> np.ndarray:
+    """What a point turns into: a soft bell or a lens's disc, drawn out by a shaking hand."""
+    reach, angle = int(3 * blur) + 1, rng.uniform(0, np.pi)
+    ys, xs = np.ogrid[-reach : reach + 1, -reach : reach + 1]
+    along, across = xs * np.cos(angle) + ys * np.sin(angle), ys * np.cos(angle) - xs * np.sin(angle)
+    radii = np.hypot(along / rng.uniform(0.9, 1.3), across / rng.uniform(0.6, 1.1)) / blur
+    weights = np.exp(-(radii**2) / 2 if rng.random() < 0.6 else -((radii / 2) ** 6))
+    return (weights / weights.sum()).astype(np.float32)
 
 
 @functools.cache

@@ -17,14 +17,14 @@ _SIGN_SIZES = {
     RAISED_POINT: (0.02, 0.13, 0.02, 0.13, -0.2, 0.28),
     ",": (0.1, 0.35, 0.25, 0.65, 0.42, 0.72),
     ":": (0.25, 0.6, 0.35, 0.75, -0.1, 0.2),
-    "-": (0.28, 0.9, 0.3, 0.6, -0.12, 0.28),
-    "+": (0.42, 0.95, 0.45, 1.0, -0.12, 0.15),
-    "=": (0.4, 0.9, 0.3, 0.7, -0.1, 0.2),
+    "-": (0.25, 1.05, 0.3, 0.6, -0.22, 0.3),
+    "+": (0.38, 1.0, 0.4, 1.05, -0.12, 0.15),
+    "=": (0.28, 0.95, 0.25, 0.7, -0.35, 0.25),
     "/": (0.45, 0.9, 1.1, 1.9, -0.08, 0.15),
     "(": (0.3, 0.65, 1.05, 1.6, -0.08, 0.1),
     ")": (0.3, 0.65, 1.05, 1.6, -0.08, 0.1),
-    TIMES: (0.38, 0.8, 0.4, 0.85, -0.05, 0.22),
-    STAR: (0.38, 0.7, 0.4, 0.75, -0.2, 0.15),
+    TIMES: (0.35, 0.9, 0.35, 1.0, -0.1, 0.25),
+    STAR: (0.33, 0.75, 0.33, 0.8, -0.2, 0.15),
     DIVIDED: (0.5, 0.9, 0.55, 0.95, -0.1, 0.1),
 }
 _MARK_SIZE = (0.7, 1.2, 0.7, 1.15, -0.1, 0.1)
@@ -32,8 +32,11 @@ _STAND_INS = {TIMES: "x", DIVIDED: "/", RAISED_POINT: "."}
 """For a font that lacks a sign, another that reads the same."""
 _SMALL = ".,:" + RAISED_POINT
 _OPERATORS = "+-=" + TIMES + STAR + DIVIDED
+_LEAVES = {"0": -0.8, "1": 1.0, "2": 0.8, "5": -1.0, "6": 0.3, "8": -1.0}
+"""How far below its right side the pen leaves a digit; above it, if negative."""
 _APART = 1.15
 """Characters further apart than this have a space between them, whatever the writer's habit."""
+_GAP_ODDS = (0.08, 0.1, 0.15, 0.2, 0.18, 0.12, 0.08, 0.05, 0.04)
 
 
 class Writing(NamedTuple):
@@ -67,7 +70,7 @@ def set_texts(
     firsts, owners = np.cumsum(counts) - counts, np.repeat(np.arange(len(glyphs)), counts)
     x, y, ink = hands.points[(hands.starts[glyphs] - firsts)[owners] + np.arange(len(owners))].T
     if not printed:
-        x, y, ink = _unsteady(x, y, ink, written, owners, sizes, rng)
+        x, y, ink = _unsteady(x, y, ink, written, spaced, owners, sizes, rng)
     pen = 0 if printed else float(np.clip(np.exp(rng.normal(-2.7, 0.5)), 0.02, 0.2))
     x = x * np.float32(max(np.exp(rng.normal(-0.02, 0.1 if printed else 0.22)), 0.45 + 4 * pen))
     if not printed:  # a dot must hold enough ink to show
@@ -91,6 +94,8 @@ def set_texts(
     boxes, points = np.column_stack(edges), np.column_stack([x, y, ink]).astype(np.float32)
     if not printed and rng.random() < 0.25:
         points, owners = _with_joins(points, owners, written, spaced, boxes, rng)
+    elif not printed and rng.random() < 0.2:
+        points, owners = _with_trails(points, owners, written, spaced, rng)
     characters = np.array(list(read_as(whole)))[kept]
     return Writing(
         points, owners, characters, of_text, boxes + pen / 2 * np.array([-1, -1, 1, 1]), spaced, pen
@@ -130,6 +135,7 @@ def _unsteady(
     y: np.ndarray,
     ink: np.ndarray,
     written: np.ndarray,
+    spaced: np.ndarray,
     owners: np.ndarray,
     sizes: np.ndarray,
     rng: np.random.Generator,
@@ -150,11 +156,19 @@ def _unsteady(
             0, 0.6, count
         )
         tall, down = tall * (1 + longer), down + longer / 2
-    wide = wide * size * np.exp(rng.normal(0, 0.1, count))
-    turn, lean = rng.normal(0, 0.06, (2, count))
+    is_digit = np.char.isdigit(written)
+    if rng.random() < 0.15:  # a number begins large
+        size *= 1 + (spaced & is_digit) * rng.uniform(0.1, 0.45, count)
+    wide = wide * size * np.exp(rng.normal(0, 0.12, count))
+    turn, lean = rng.normal(0, rng.uniform(0.04, 0.1), (2, count))
+    if rng.random() < 0.15:  # a bare stroke leans further than a round shape
+        lean -= (written == "1") * rng.uniform(0.05, 0.3)
     bend = rng.normal(0, rng.uniform(0.01, 0.06), (2, count)) * (sizes[:, 0] == 1)
-    each = [wide, tall * size, down, turn, lean, *bend, *rng.uniform(0, 6.3, (3, count))]
-    wide, tall, down, turn, lean, across, up, *phases = np.array(each, np.float32)[:, owners]
+    taper, waist = rng.normal(0, [[0.25], [0.2]], (2, count)).clip(-0.6, 0.6) * is_digit
+    each = [wide, tall * size, down, turn, lean, taper, waist, *bend]
+    each = np.array([*each, *rng.uniform(0, 6.3, (3, count))], np.float32)[:, owners]
+    wide, tall, down, turn, lean, taper, waist, across, up, *phases = each
+    x, y = x * (1 + taper * y), y + waist * np.maximum(0.25 - y * y, 0)
     x, y = x + across * np.sin(5 * y + phases[0]), y + up * np.sin(4 * (x + y) + phases[1])
     pressure = 1 + np.float32(rng.uniform(0, 0.45)) * np.sin(4 * y + 3 * x + phases[2])
     x, y = x * wide, y * tall
@@ -166,9 +180,9 @@ def _gaps(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The room before each character, and whether it counts as a space."""
     count = len(written)
-    usual = rng.choice([-0.12, -0.05, 0.02, 0.08, 0.08, 0.15, 0.15, 0.25, 0.4, 0.6, 1.5])
+    usual = rng.choice([-0.1, -0.05, 0.02, 0.08, 0.15, 0.25, 0.4, 0.6, 1.5], p=_GAP_ODDS)
     gaps = usual + rng.normal(0, 0.04 + 0.2 * abs(usual), count)
-    for kinds, least, extra in ((_SMALL, 0.05, 0.12), (_OPERATORS, 0.03, rng.uniform(0, 0.4))):
+    for kinds, least, extra in ((_SMALL, 0.05, 0.12), (_OPERATORS, -0.05, rng.uniform(0, 0.4))):
         near = np.isin(written, list(kinds))
         near |= np.roll(near, 1)
         gaps = np.where(near, np.maximum(gaps, least) + rng.uniform(0, extra, count), gaps)
@@ -193,11 +207,43 @@ def _with_joins(
     follows = np.isin(np.roll(written, 1), list("0058")) & (written == "0") & ~spaced
     (joined,) = np.nonzero(follows & (rng.random(len(written)) < 0.8))
     tops = np.column_stack([boxes[:, [0, 2]] @ (0.4, 0.6), boxes[:, 1] + 0.03])
-    start, end = tops[joined - 1, None], tops[joined, None]
-    along = np.linspace(0, 1, 40)[:, None]
-    line = start + along * (end - start) + along * (1 - along) * (0, rng.uniform(-0.1, 0.6))
-    ink = np.broadcast_to(
-        np.linalg.norm(end - start, axis=2, keepdims=True) / 45, (*line.shape[:2], 1)
+    return _linked(points, owners, joined, tops[joined - 1], tops[joined], rng)
+
+
+def _with_trails(
+    points: np.ndarray,
+    owners: np.ndarray,
+    written: np.ndarray,
+    spaced: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """With the strokes of a pen that is not lifted between one digit and the next."""
+    is_digit = np.char.isdigit(written)
+    (joined,) = np.nonzero(
+        is_digit & np.roll(is_digit, 1) & ~spaced & (rng.random(len(spaced)) < 0.4)
     )
+    starts, ends = np.zeros((2, len(joined), 2))
+    for start, end, owner in zip(starts, ends, joined, strict=True):
+        before, after = points[owners == owner - 1, :2], points[owners == owner, :2]
+        start[:] = before[np.argmax(before @ (1, _LEAVES.get(written[owner - 1], 0)))]
+        end[:] = after[np.argmin(np.linalg.norm(after - start - (0, rng.uniform(-0.6, 0)), axis=1))]
+    return _linked(points, owners, joined, starts, ends, rng)
+
+
+def _linked(
+    points: np.ndarray,
+    owners: np.ndarray,
+    joined: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """With a sagging stroke from each start to its end, as part of the `joined` character."""
+    start, end = starts[:, None], ends[:, None]
+    along = np.linspace(0, 1, 40)[:, None]
+    lengths = np.linalg.norm(end - start, axis=2, keepdims=True)
+    sag = along * (1 - along) * lengths.clip(0, 1) * (0, rng.uniform(-0.1, 0.7))
+    line = start + along * (end - start) + sag
+    ink = np.broadcast_to(lengths / rng.uniform(40, 80), (*line.shape[:2], 1))
     joins = np.concatenate([line, ink], 2).reshape(-1, 3).astype(np.float32)
     return np.concatenate([points, joins]), np.concatenate([owners, np.repeat(joined, 40)])

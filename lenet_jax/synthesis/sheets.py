@@ -69,8 +69,8 @@ def draw_sheet(
     clear *= 1 - lines * np.float32(1 / 255)
     if is_drawing:
         return Sheet(cv2.convertScaleAbs(clear, alpha=255), layout, view, ruling)
-    if rng.random() < 0.17:
-        clear *= 1 - np.float32(strength * rng.uniform(0.08, 0.45)) * paper.pattern(
+    if rng.random() < 0.2:
+        clear *= 1 - np.float32(strength * rng.uniform(0.08, 0.5)) * paper.pattern(
             shape, height, rng
         )
     if rng.random() < 0.2:
@@ -92,7 +92,7 @@ def draw_sheet(
     scene = clear * paper.light(shape, height, rng)
     contrast = strength * float(scene[::4, ::4].mean()) * min(pen * height, 1.0)
     # Print stays legible when it is further out of focus than handwriting could be.
-    blurs = (0.0, 0.0, 0.015, 0.03, 0.05) if layout.layers[0].pen else (0.0, 0.02, 0.05, 0.09, 0.12)
+    blurs = (0.0, 0.0, 0.015, 0.03, 0.05) if layout.layers[0].pen else (0.0, 0.03, 0.06, 0.09, 0.12)
     blur = rng.choice(blurs) * rng.uniform(0.8, 1.2)
     return Sheet(paper.photographed(scene, height, blur, contrast, rng), layout, view, ruling)
 

@@ -12,12 +12,12 @@ _WORDS = (  # noqa: SIM905
     "of to is in at on or and the kg cm ml mm min max pm am Jan Oct Sep ok yes no Box Size Tel"
 ).split()
 _MARKS = "?%#<>\N{CHECK MARK}\N{CHECK MARK}\N{WHITE SQUARE}\N{BLACK SQUARE}\N{RIGHTWARDS ARROW}"
-_UNLIKE_DIGITS = "AaCcDdEeFfHhKkMmNnPpRrUuVvWwYy$&@£€\N{WHITE UP-POINTING TRIANGLE}"
+_UNLIKE_DIGITS = "AaBCcDdEeFfGHhKkMmNnPpRrTUuVvWwYy$&@£€\N{WHITE UP-POINTING TRIANGLE}"
 """Only these stand alone, since outside a word nothing tells an O from a 0, or an S from a 5."""
 
 KINDS = {
-    "digit": 5, "integer": 20, "decimal": 16, "amount": 12, "date": 6, "time": 6, "sum": 14,
-    "medley": 3, "word": 9, "mark": 2, "labelled": 5, "repeats": 3,
+    "digit": 5, "integer": 24, "decimal": 16, "amount": 12, "date": 6, "time": 6, "sum": 14,
+    "medley": 3, "word": 8, "mark": 2, "labelled": 5, "repeats": 3,
 }  # fmt: skip
 """How often each kind is written."""
 
@@ -40,7 +40,7 @@ def some_text(kind: str, rng: random.Random) -> str:
         case "digit":
             return digits(1, 1)
         case "integer":
-            return one(*[""] * 12, "-", "+") + digits(1, rng.choice([2, 3, 5, 10]))
+            return one(*[""] * 12, "-", "+") + digits(rng.randint(1, 2), rng.choice([3, 5, 6, 10]))
         case "decimal":
             point = one(".", ".", ".", ",", ",", RAISED_POINT)
             return one(*[""] * 5, "-") + digits(rng.random() < 0.93, 3) + point + digits(1, 3)
@@ -49,7 +49,7 @@ def some_text(kind: str, rng: random.Random) -> str:
             amount = one(".", ".", ",", ",", " ", "").join(
                 [digits(1, 3), *groups[rng.random() < 0.8 :]]
             )
-            return amount + one(*[""] * 8, ".", ".-", "-", ",-", "=")
+            return amount + one(*[""] * 8, ".", ".", ".-", ".-", "-", ",-", "=", "=", ".=")
         case "date":
             parts = [digits(1, 2), digits(1, 2), one(digits(2, 2), digits(4, 4))]
             return one("/", "/", "-", ".").join(
@@ -58,7 +58,7 @@ def some_text(kind: str, rng: random.Random) -> str:
         case "time":
             return f"{digits(1, 2)}:{digits(2, 2)}" + one(*[""] * 5, f":{digits(2, 2)}")
         case "sum":
-            gap, signs = one("", "", "", " "), [*"++--/=", one(TIMES, TIMES, STAR), TIMES, DIVIDED]
+            gap, signs = one("", "", "", " "), [*"++--/=", one(TIMES, STAR, STAR), TIMES, DIVIDED]
             text = digits(1, 2)
             for _ in range(rng.randint(1, 3)):
                 text = f"({text})" if len(text) > 2 and rng.random() < 0.4 else text
