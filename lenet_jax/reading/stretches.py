@@ -17,8 +17,11 @@ from lenet_jax.synthesis.lines import BOX_UNIT, FRAME
 _TILING = Tiling((STRIP_HEIGHT, 352), (0, 48), (STRIP_HEIGHT, FRAME), 0)
 _GAP = 32
 _WIDEST = 12_000
-_ZOOMS = (1.08, 0.95, 1.22)
-"""Each stretch is cut as if its writing were so tall. Where the cuts disagree, there is doubt."""
+_ZOOMS, _SHIFTS = (1.08, 0.95, 1.22), (0, 0.06, -0.06)
+"""Each stretch is cut as if its writing were so tall, and so much lower. Where the cuts disagree,
+there is doubt."""
+_PRIOR = np.where(np.arange(BLANK + 1) < 10, 1.5, 1)
+"""Real pictures have more digits, for each sign, letter and stray mark, than synthetic ones."""
 _SHARPNESS = 1.3
 """Calibration. Real writing is easier than the synthetic kind, so the network is too modest."""
 
@@ -49,11 +52,11 @@ class Read(NamedTuple):
         return strip_to_picture(self.stretch.spine, self.stretch.height * _ZOOMS[0], across, down)
 
 
-def _cut(photo: Photo, stretch: Stretch, zoom: float) -> tuple[Strip, float]:
+def _cut(photo: Photo, stretch: Stretch, zoom: float, shift: float) -> tuple[Strip, float]:
     """The stretch as the network takes it. Its width does not depend on `zoom`."""
     spine, height, light_ink, _ = stretch
     width = min(-(-strip_width(spine, height * _ZOOMS[0]) // 4) * 4, _WIDEST)
-    return photo.strip(spine, height * zoom, width, light_ink)
+    return photo.strip(np.add(spine, (0, shift * height)), height * zoom, width, light_ink)
 
 
 def warm_up(network: Classifier) -> None:
@@ -65,7 +68,8 @@ def read_stretches(
     network: Classifier, photo: Photo, stretches: Sequence[Stretch], chars: str
 ) -> Iterator[Read]:
     """Each of `stretches`, read as a text of `chars`."""
-    cuts = [_cut(photo, stretch, zoom) for stretch in stretches for zoom in _ZOOMS]
+    ways = list(zip(_ZOOMS, _SHIFTS, strict=True))
+    cuts = [_cut(photo, stretch, *way) for stretch in stretches for way in ways]
     if not (strips := [strip for strip, _ in cuts]):
         return
     end_to_end = np.hstack([np.pad(strip, ((0, 0), (0, _GAP))) for strip in strips])
@@ -77,7 +81,7 @@ def read_stretches(
         first = number * len(_ZOOMS)
         views = np.stack(each[first : first + len(_ZOOMS)])
         logits, edges, votes = np.split(views, (BLANK + 1, BLANK + 5), -1)
-        odds = np.exp(logits - logits.max(2, keepdims=True), dtype=float)
+        odds = _PRIOR * np.exp(logits - logits.max(2, keepdims=True), dtype=float)
         found, nothing_missed = decode_frames(odds / odds.sum(2, keepdims=True), chars, _SHARPNESS)
         frames = np.array([character.frame for character in found], int)
         middles = np.column_stack([(frames + 0.5) * FRAME, 0 * frames + STRIP_HEIGHT / 2] * 2)
