@@ -13,7 +13,7 @@ from lenet_jax.reading import predict, read
 from lenet_jax.reading.networks import WEIGHTS, shipped
 from lenet_jax.runs.trained import load_run
 from tests.checks import write_pictures
-from tests.scenes import SCENES, ink_of, photo
+from tests.scenes import SCENES, ink_of, photo, printed
 
 
 @pytest.fixture
@@ -57,6 +57,13 @@ def test_a_faint_line_among_strong_ones_is_not_lost(rng):
     rows = {"2468": 1, "3057": 0.35, "82": 1}
     page = np.vstack([ink_of(text, rng, (110, 400), 50) * force for text, force in rows.items()])
     assert read(photo(page, rng)).lines == list(rows)
+
+
+def test_small_writing_close_below_large_writing_in_a_large_picture(rng):
+    ink = np.zeros((3000, 4000), np.float32)
+    for top, own in ((1000, printed("12.5", 150, 4)), (1300, printed("4096", 24, 4))):
+        ink[top:, 1500:][: len(own), : own.shape[1]] = own
+    assert read(photo(ink, rng)).lines == ["12.5", "4096"]
 
 
 def test_boxes_are_in_the_upright_originals_pixels(tmp_path, rng):

@@ -164,3 +164,17 @@ def test_a_crease_through_a_rows_writing_is_no_rule(rng):
     ink[164:166, 60:-60] = np.maximum(ink[164:166, 60:-60], 0.5)
     (table,) = read_table(photo(ink, rng))
     assert np.shape(table.rows) == (3, 3) and table.rows[::2] == rows[::2]
+
+
+def test_print_that_is_far_out_of_focus(rng):
+    rows = [["8", "6", "5"], ["9", "8", "3"], ["8", "0", "6"]]
+    bold = cv2.dilate(table_of(rows, (64, 64)), np.ones((2, 2)))
+    (table,) = read_table(photo(cv2.GaussianBlur(bold, (0, 0), 3), rng, noise=1))
+    assert table.rows == rows
+
+
+def test_a_faint_scratch_in_an_empty_cell_is_no_sure_one(rng):
+    ink = table_of(ROWS)
+    cv2.line(ink, (345, 84), (343, 106), 0.15, 1, cv2.LINE_AA)
+    (table,) = read_table(photo(ink, rng, noise=2))
+    assert table.rows[0][1] == "" or table.doubtful[0][1]

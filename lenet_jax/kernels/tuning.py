@@ -33,7 +33,7 @@ CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cse_barrier_expander",
 }
 ONCE_OPTIONS = {"xla_backend_optimization_level": 0}
-"""For a program that runs once, and takes a thousand times longer to optimise than to run."""
+"""For a program that runs once, and takes far longer to optimise than to run."""
 # A GPU step is some fifty tiny kernels. These put the whole loop in one CUDA graph and let kernels
 # that do not depend on each other overlap.
 GPU_OPTIONS = {

@@ -185,8 +185,9 @@ def _varied(samples: Sequence[_Sample], widest: int, rng: np.random.Generator) -
 
 def _bent(strip: Strip, rng: np.random.Generator) -> Strip:
     """The writing with another slant, slightly other shapes, and a bolder or a finer pen."""
-    ys, xs = np.indices(strip.shape, np.float32)
-    across, down = (rng.uniform(0, 1.2) * mottled(ys.shape, 12, rng) for _ in "xy")
+    shape = STRIP_HEIGHT, strip.shape[1]
+    ys, xs = np.indices(shape, np.float32)
+    across, down = (rng.uniform(0, 1.2) * mottled(shape, 12, rng) for _ in "xy")
     xs += rng.normal(0, 0.15) * (ys - STRIP_HEIGHT / 2) + across
     ink = cv2.remap(strip, xs, ys + down, cv2.INTER_LINEAR) / 255
     return (255 * ink ** np.exp(rng.normal(0, 0.2))).astype(np.uint8)

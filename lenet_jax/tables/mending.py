@@ -15,14 +15,15 @@ _CENTRED = 0.25
 def without_strokes(grid: Grid, words: Words) -> Grid:
     """Without the lines that run through most of the writing near them, as a crease or a
     crossing-out does."""
-    for rule in reversed(range(1, grid.shape[0])):
-        places = grid.places(words.ends.mean(1))
-        offsets = np.abs(places[grid.holds(places), 1] - rule)
+    places, struck = grid.places(words.ends.mean(1)), []
+    downs = places[grid.holds(places), 1]
+    for rule in range(1, grid.shape[0]):
+        offsets = np.abs(downs - rule)
         tall = np.linalg.norm(grid.corners[rule + 1] - grid.corners[rule - 1], axis=1).mean() / 2
-        struck = np.count_nonzero(offsets * tall < _STRUCK * words.height)
-        if struck > max(1, 0.7 * np.count_nonzero(offsets < 1)):
-            grid = Grid(*(np.delete(part, rule, 0) for part in grid))
-    return grid
+        through = np.count_nonzero(offsets * tall < _STRUCK * words.height)
+        if through > max(1, 0.7 * np.count_nonzero(offsets < 1)):
+            struck.append(rule)
+    return Grid(*(np.delete(part, struck, 0) for part in grid))
 
 
 def with_borders(grid: Grid, words: Words, are_numbers: Callable[[np.ndarray], bool]) -> Grid:

@@ -141,10 +141,8 @@ def first_state(recipe: Recipe, splits: Splits, request: Request, parent: Traine
         network = with_divisibility(network) if network.is_users else network
     if request.loss:
         _check_loss(request, network, splits)
-    variables, start = (
-        None,
-        functools.partial(init_state, recipe, len(classes), steps, network, is_traced=False),
-    )
+    start = functools.partial(init_state, recipe, len(classes), steps, network, is_traced=False)
+    variables = None
     if parent or request.variables:
         fresh = jax.device_get(start()).variables
         given = _inherited(fresh, classes, parent, network) if parent else request.variables
