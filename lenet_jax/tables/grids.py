@@ -33,10 +33,14 @@ class Grid(NamedTuple):
         """Which of `places` are in a cell."""
         return np.asarray(((places >= 0) & (places < self.shape[::-1])).all(-1))
 
+    def covers(self, points: Float[np.ndarray, "points 2"]) -> np.ndarray:
+        """Which points of the photo are in a cell."""
+        return self.holds(self.places(points))
+
     def surrounds(self, other: "Grid") -> bool:
         """Whether the middle of another grid lies in this one."""
         middle = other.corners.mean((0, 1))[None]
-        return other is not self and bool(self.holds(self.places(middle))[0])
+        return other is not self and bool(self.covers(middle)[0])
 
     def firsts(self) -> np.ndarray:
         """For each cell, the number of the first of those that it is merged with."""

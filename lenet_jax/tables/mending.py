@@ -31,11 +31,11 @@ def with_borders(grid: Grid, words: Words, are_numbers: Callable[[np.ndarray], b
 
     `are_numbers` says whether the words that it is given a mask of are numbers.
     """
+    middles = words.ends.mean(1)
     for axis, end in np.ndindex(2, 2):
         while True:
             wider = _extended(grid, axis, end)
-            held, was_held = (each.holds(each.places(words.ends.mean(1))) for each in (wider, grid))
-            is_new = held & ~was_held
+            is_new = wider.covers(middles) & ~grid.covers(middles)
             if not (_are_in_cells(wider, words.ends[is_new]) and are_numbers(is_new)):
                 break
             grid = wider

@@ -79,7 +79,7 @@ def tables_on(page: Source, options: Options) -> list[Table]:
     ruled = ruled_grids(upright.scales, height)
     ruled = [g for g in ruled if g.shape != (1, 1) or not any(map(g.surrounds, ruled))]  # a frame
     pieces, middles = Words(ends, height, np.ones(len(bands), bool)), ends.mean(1)
-    is_enclosed = np.any([grid.holds(grid.places(middles)) for grid in ruled], 0)
+    is_enclosed = np.any([grid.covers(middles) for grid in ruled], 0)
 
     def are_loose_numbers(chosen: np.ndarray) -> bool:
         own = upright._replace(bands=[*itertools.compress(bands, chosen & ~is_enclosed)])
@@ -90,7 +90,7 @@ def tables_on(page: Source, options: Options) -> list[Table]:
     # Writing that no rules enclose may still stand in columns, above or below each ruled table.
     blocks = np.searchsorted(sorted(grid.corners[..., 1].mean() for grid in ruled), middles[:, 1])
     for grid in ruled:
-        blocks[grid.holds(grid.places(middles))] = -1
+        blocks[grid.covers(middles)] = -1
     for block in range(len(ruled) + 1):
         loose = upright._replace(bands=[*itertools.compress(bands, blocks == block)])
         found += [(grid, loose.bands) for grid in _unruled(loose, options, height, ruled)]
