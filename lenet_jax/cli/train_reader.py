@@ -34,10 +34,10 @@ def run(args: argparse.Namespace) -> int:
     from lenet_jax.reading.shipping import training_arguments
     from lenet_jax.training.loop import train
 
-    devices.start()
     with terminal.progress_bar() as progress:
         arguments = training_arguments(args.network, args.share, args.sources, progress)
     if args.from_shipped:
+        devices.start()  # before loading the weights starts JAX
         arguments["variables"] = shipped(args.network).variables
     try:
         trained = train(ckpt_dir=args.ckpt_dir, resume=args.resume or False, **arguments)
