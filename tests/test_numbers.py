@@ -14,6 +14,7 @@ from lenet_jax import read
 from lenet_jax.errors import InputError
 from lenet_jax.pictures import documents
 from lenet_jax.reading import predict
+from lenet_jax.reading import text as reading_text
 from lenet_jax.reading.decoding import decode_frames
 from lenet_jax.synthesis.alphabet import ALPHABET, BLANK, read_as
 from tests.scenes import photo, printed, table_of, written
@@ -97,6 +98,17 @@ def test_turned_pictures_are_read_upright_with_boxes_in_the_original(turns, rng)
 @pytest.mark.parametrize("turns, expected", [(0, "66"), (2, "99")])
 def test_where_both_ways_make_sense_the_given_one_is_kept(turns, expected, rng):
     assert read(photo(np.rot90(printed("66"), turns), rng)).lines == [expected]
+
+
+def test_doubt_about_which_way_up_counts_once_for_a_page(rng, monkeypatch):
+    picture = photo(printed("18639\n47.25\n3502"), rng)
+    sure, set_upright = read(picture), reading_text.set_upright
+    monkeypatch.setattr(
+        reading_text, "set_upright", lambda *given: set_upright(*given)._replace(sureness=0.9)
+    )
+    unsure = read(picture)
+    for before, after in zip([sure, *sure.found], [unsure, *unsure.found], strict=True):
+        assert after.confidence == pytest.approx(0.9 * before.confidence)
 
 
 def test_an_empty_box_a_letter_and_a_sign_are_no_digit(rng):

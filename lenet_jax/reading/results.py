@@ -45,6 +45,8 @@ class Line(NamedTuple):
     strips: list[Strip]
     """What the line network saw."""
     page: int = 1
+    upright: float = 1.0
+    """The factor in `confidence` that it shares with its page: that this is the right way up."""
 
 
 class Reading(NamedTuple):
@@ -81,7 +83,9 @@ class Reading(NamedTuple):
     @property
     def confidence(self) -> float:
         """How likely it is that every line is right."""
-        return math.prod(line.confidence for line in self.found + self.unread)
+        lines = self.found + self.unread
+        pages = {line.page: line.upright for line in lines if line.upright < 1}
+        return math.prod([*pages.values(), *(line.confidence / line.upright for line in lines)])
 
     @property
     def doubtful(self) -> bool:

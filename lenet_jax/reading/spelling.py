@@ -69,8 +69,9 @@ class Speller:
                     characters.append(character)
         confidence = math.prod(character.confidence for character in characters)
         nothing_missed = math.prod(read.nothing_missed for read in reads)
+        upright = 1.0 if self.options.run else self.sureness
         if not self.options.run:  # a run's confidence is its own
-            confidence *= self.sureness * nothing_missed
+            confidence *= upright * nothing_missed
         elif not characters:
             confidence = nothing_missed
         pattern = self.options.pattern
@@ -79,7 +80,8 @@ class Speller:
         doubtful |= self.sureness * nothing_missed < DOUBTFUL_BELOW
         corners = [r.corners(np.array([0, 0, r.strip.shape[1], STRIP_HEIGHT])) for r in reads]
         box = self.photo.box(np.concatenate(corners))
-        return Line(text, confidence, doubtful, characters, box, [read.strip for read in reads])
+        strips = [read.strip for read in reads]
+        return Line(text, confidence, doubtful, characters, box, strips, upright=upright)
 
     def unread(self, band: Band) -> Line:
         """Writing that is not read at all, since it runs across the rest."""
