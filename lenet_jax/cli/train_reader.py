@@ -29,16 +29,14 @@ def run(args: argparse.Namespace) -> int:
     flags.check_output(target, args.force)
     if args.network != "digit":
         require("skimage", "synthesis")
-    from lenet_jax import devices
-    from lenet_jax.reading.networks import save_weights, shipped
+    from lenet_jax.reading.networks import save_weights, shipped_weights
     from lenet_jax.reading.shipping import training_arguments
     from lenet_jax.training.loop import train
 
     with terminal.progress_bar() as progress:
         arguments = training_arguments(args.network, args.share, args.sources, progress)
     if args.from_shipped:
-        devices.start()  # before loading the weights starts JAX
-        arguments["variables"] = shipped(args.network).variables
+        arguments["variables"] = shipped_weights(args.network)
     try:
         trained = train(ckpt_dir=args.ckpt_dir, resume=args.resume or False, **arguments)
     except StoppedError as stopped:

@@ -93,11 +93,16 @@ def save_weights(variables: Variables, path: Path) -> None:
     write_atomically(path, safetensors.numpy.save(halved))
 
 
-@functools.cache
-def _shipped(name: str) -> Classifier:
+def shipped_weights(name: str) -> Variables:
+    """What `save_weights` wrote, as NumPy arrays."""
     stored = safetensors.numpy.load_file(WEIGHTS / f"{name}.safetensors")
     leaves = {path: leaf.astype(np.float32) for path, leaf in stored.items()}
-    return _classifier(name, jax.device_put(unflatten_dict(leaves, sep=".")))
+    return unflatten_dict(leaves, sep=".")
+
+
+@functools.cache
+def _shipped(name: str) -> Classifier:
+    return _classifier(name, jax.device_put(shipped_weights(name)))
 
 
 def _classifier(name: str, variables: Variables) -> Classifier:
