@@ -100,6 +100,21 @@ def test_where_both_ways_make_sense_the_given_one_is_kept(turns, expected, rng):
     assert read(photo(np.rot90(printed("66"), turns), rng)).lines == [expected]
 
 
+def test_no_digit_of_a_column_is_silently_left_out(rng):
+    """A close column looks much like one line that runs down the page."""
+    complete = 0
+    for digits in rng.integers(10, size=(20, 8)):
+        inks = [written(str(digit), rng, 40)[23:-23] for digit in digits]
+        sides = [(160 - ink.shape[1]) // 2 for ink in inks]
+        column = [
+            np.pad(i, ((0, 0), (s, s + 1)))[:, :160] for i, s in zip(inks, sides, strict=True)
+        ]
+        reading = read(photo(np.pad(np.vstack(column), 40), rng))
+        assert len(reading.lines) == 8 or reading.doubtful
+        complete += len(reading.lines) == 8
+    assert complete >= 18
+
+
 def test_doubt_about_which_way_up_counts_once_for_a_page(rng, monkeypatch):
     picture = photo(printed("18639\n47.25\n3502"), rng)
     sure, set_upright = read(picture), reading_text.set_upright

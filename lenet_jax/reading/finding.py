@@ -16,11 +16,13 @@ from lenet_jax.synthesis.pages import BAND, HEIGHT, LIGHT_INK, SIDEWAYS
 MAX_BANDS = 5000
 
 _BAND_FROM, _PEAK_FROM = 0.3, 0.45
+_MISSED_FROM = 0.7
 # These are in digits' heights.
 _MARGIN = 0.6
 _CLAIMED = 0.75
 _READ_TOGETHER = 3.0
 _STEP_ALLOWED = 0.55
+_MISSED_DIGIT = 0.6
 
 
 class Band(NamedTuple):
@@ -74,24 +76,30 @@ def find_bands(scales: list[Maps]) -> list[Band]:
         is_free = others == 0
         if np.mean(~is_free & ((others < 2 / 3) | (others > 3 / 2))) > 0.15 or not is_free.any():
             continue
-        for rest in [band] if is_free.all() else _ends_of(band.part(is_free)):
+        for rest in [band] if is_free.all() else _pieces_of(band.part(is_free), 0, 0.4, _PEAK_FROM):
             kept.append(rest)
             _claim(claimed, finest, rest)
     return kept
 
 
 def sideways_bands(scales: list[Maps], level: list[Band]) -> list[Band]:
-    """Writing that surely runs up or down the page, and is not just a column of `level` writing."""
+    """Writing that seems to run up or down the page, and is no part of the `level` writing.
+
+    A column of lone digits can seem so too. Then those of them that were missed are left over.
+    """
     finest, kept = scales[0], []
     claimed = np.zeros(finest.values.shape[:2], np.float32)
     for band in level:
         _claim(claimed, finest, band)
     candidates = [band for maps in scales for band in bands_in(maps, SIDEWAYS)]
     for band in sorted(candidates, key=evidence, reverse=True):
-        cells = tuple(finest.cells(band.places).T[::-1])
-        if band.weights.max() > 0.9 and evidence(band) > 4 and np.mean(claimed[cells] > 0) < 0.15:
-            kept.append(band)
-            _claim(claimed, finest, band, np.pi / 2)
+        is_free = claimed[tuple(finest.cells(band.places).T[::-1])] == 0
+        is_sure = band.weights.max() > 0.9 and evidence(band) > 4
+        if not is_free.any() or (is_free.all() and not is_sure):
+            continue
+        for rest in _pieces_of(band.part(is_free), 1, _MISSED_DIGIT, _MISSED_FROM):
+            kept.append(rest)
+            _claim(claimed, finest, rest, np.pi / 2)
     return kept
 
 
@@ -211,16 +219,16 @@ def filling(photo: Photo) -> Stretch:
     return Stretch(spine, 0.7 * rows, is_light, 0)
 
 
-def _ends_of(rest: Band) -> list[Band]:
-    """The pieces of a band that reach well beyond what another scale has found of its writing."""
-    xs = np.unique(rest.places[:, 0])
-    starts = xs[1:][np.diff(xs) > 0.5 * rest.height]
-    pieces = split_by(rest, np.searchsorted(starts, rest.places[:, 0], "right")).values()
-    return [piece for piece in pieces if _length(piece) > 0.4 and piece.weights.max() > _PEAK_FROM]
+def _pieces_of(rest: Band, axis: int, shortest: float, peak_from: float) -> list[Band]:
+    """The pieces of a band that reach well beyond what has been found of its writing already."""
+    along = np.unique(rest.places[:, axis])
+    starts = along[1:][np.diff(along) > 0.5 * rest.height]
+    pieces = split_by(rest, np.searchsorted(starts, rest.places[:, axis], "right")).values()
+    return [p for p in pieces if _length(p, axis) > shortest and p.weights.max() > peak_from]
 
 
-def _length(band: Band) -> float:
-    return float(np.ptp(band.places[:, 0])) / band.height
+def _length(band: Band, axis: int = 0) -> float:
+    return float(np.ptp(band.places[:, axis])) / band.height
 
 
 def _angle(band: Band) -> float:

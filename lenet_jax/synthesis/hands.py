@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lenet_jax.synthesis import forms
 from lenet_jax.synthesis.alphabet import DIVIDED, RAISED_POINT, STAR, TIMES
+from lenet_jax.synthesis.strokes import in_haste, strokes
 
 Glyph = Float[np.ndarray, "points 3"]
 """x, y and the amount of ink at each point. A digit is 1 high, and centred on (0, 0)."""
@@ -36,6 +37,8 @@ class Hands(NamedTuple):
     starts: Int[np.ndarray, " glyphs_and_one"]
     digits: list[list[Hand]]
     """For each source, its writers."""
+    shares: list[float]
+    """How much each source is used."""
     signs: Hand
     letters: list[Hand]
     printed: list[Hand]
@@ -65,19 +68,19 @@ def gather_hands(
     def inks(pattern: str) -> list[np.ndarray]:
         return [255 - np.asarray(Image.open(path).convert("L")) for path in files(pattern)]
 
-    every_form = zip(
-        forms.DIGIT_FORMS, forms.RARER_DIGIT_FORMS, forms.HASTY_DIGIT_FORMS, strict=True
-    )
+    every_form = zip(forms.DIGIT_FORMS, forms.RARER_DIGIT_FORMS, strict=True)
     drawn = zip(string.digits, map(",".join, every_form), strict=True)
     count = 5000 if folder else 100
-    sources = [
-        [add({d: [_drawn(own, rng, 0.62) for _ in range(count)] for d, own in drawn})],
-        *([written(collection)] for collection in digits),
-        [
-            written({d: inks(f"numbers/{writer.name}/{d}/*.png") for d in string.digits})
-            for writer in files("numbers/*/")
-        ],
-        [written({d: inks(f"symbols/{d}-*") for d in string.digits}) for _ in files("symbols/")],
+    by_rule = add(
+        {d: [_drawn(in_haste(own, rng), rng, 0.62) for _ in range(count)] for d, own in drawn}
+    )
+    given = [written(collection) for collection in digits]
+    swiss = [
+        written({d: inks(f"numbers/{writer.name}/{d}/*.png") for d in string.digits})
+        for writer in files("numbers/*/")
+    ]
+    bhmsds = [
+        written({d: inks(f"symbols/{d}-*") for d in string.digits}) for _ in files("symbols/")
     ]
     signs: dict[str, list[Glyph | None]] = {
         s: [_drawn(f, rng, 1) for _ in range(count // 7)] for s, f in forms.SIGN_FORMS.items()
@@ -88,13 +91,16 @@ def gather_hands(
     printed = [add(_font_glyphs(font, _PRINTED, False)) for font in fonts]
     fonts = files("fonts/hand/*")
     letters = [add(_font_glyphs(font, _LETTERS + string.digits, True)) for font in fonts]
-    hands = [*filter(None, [*sources, letters])], add(signs), letters, printed
+    # Sources with more writers, or more forms, are used more.
+    shares = [([by_rule], 33), (given, 30), (swiss, 20), (bhmsds, 7), (letters, 10)]
+    sources, shares = zip(*(pair for pair in shares if pair[0]), strict=True)
+    hands = list(sources), list(shares), add(signs), letters, printed
     return Hands(np.concatenate(glyphs), np.cumsum([0, *map(len, glyphs)]), *hands)
 
 
 def _drawn(choices: str, rng: np.random.Generator, width: float) -> Glyph:
     pieces = []
-    for curve in forms.strokes(choices, rng, 1.0 if width < 1 else 0.7):
+    for curve in strokes(choices, rng, 1.0 if width < 1 else 0.7):
         curve = curve * (width * np.exp(rng.normal(0, 0.02)) / 9, 1 / 9)
         along = np.append(0, np.linalg.norm(np.diff(curve, axis=0), axis=1).cumsum())
         places = np.linspace(0, along[-1], int(along[-1] * _TALL) + 2)

@@ -98,6 +98,8 @@ def lay_out(hands: Hands, rng: np.random.Generator, most_rows: int) -> Layout:
 
 
 def _line_texts(pick: random.Random, rows: int) -> list[list[str]]:
+    if rows > 2 and pick.random() < 0.25:  # a column, which is much like a line that runs downwards
+        return [[some_text("digit", pick)] for _ in range(rows)]
     length = pick.choice([0, 6, 12, 16]) if rows < 3 else pick.choice([6, 12, 16])
     lines = []
     for _ in range(rows):

@@ -46,7 +46,7 @@ def line_examples(hands: Hands, count: int, seed: Iterable[int]) -> tuple[np.nda
 def synthetic_strips(hands: Hands, rng: np.random.Generator) -> Iterator[Example]:
     """Strips without end, each of them at most a window wide."""
     while True:
-        height = rng.choice([12, 16, 20, 24, 24, 28, 28, 32, 36]) * rng.uniform(0.9, 1.1)
+        height = rng.choice([10, 13, 16, 20, 24, 24, 28, 28, 32, 36, 40]) * rng.uniform(0.9, 1.1)
         sheet = draw_sheet(lay_out(hands, rng, 7), height, 0.9, rng.normal(0, 0.02), rng)
         yield from _strips_of(sheet, rng)
 

@@ -13,14 +13,14 @@ from lenet_jax.synthesis.hands import Hands
 # The least and the most of a sign's width, of its height, and of how far below the middle of the
 # line it is centred. A digit is 1 high.
 _SIGN_SIZES = {
-    ".": (0.02, 0.13, 0.02, 0.13, 0.28, 0.56),
+    ".": (0.01, 0.17, 0.01, 0.17, 0.26, 0.6),
     RAISED_POINT: (0.02, 0.13, 0.02, 0.13, -0.2, 0.28),
-    ",": (0.1, 0.35, 0.25, 0.65, 0.42, 0.72),
+    ",": (0.08, 0.4, 0.2, 0.75, 0.4, 0.75),
     ":": (0.25, 0.6, 0.35, 0.75, -0.1, 0.2),
-    "-": (0.25, 1.05, 0.3, 0.6, -0.22, 0.3),
+    "-": (0.22, 1.2, 0.3, 0.6, -0.28, 0.3),
     "+": (0.38, 1.0, 0.4, 1.05, -0.12, 0.15),
-    "=": (0.28, 0.95, 0.25, 0.7, -0.35, 0.25),
-    "/": (0.45, 0.9, 1.1, 1.9, -0.08, 0.15),
+    "=": (0.28, 1.05, 0.22, 0.7, -0.4, 0.25),
+    "/": (0.38, 0.95, 1.05, 2.2, -0.08, 0.2),
     "(": (0.3, 0.65, 1.05, 1.6, -0.08, 0.1),
     ")": (0.3, 0.65, 1.05, 1.6, -0.08, 0.1),
     TIMES: (0.35, 0.9, 0.35, 1.0, -0.1, 0.25),
@@ -108,10 +108,7 @@ def _chosen(
     """Each character's glyph, and the limits of its size."""
     pick = random.Random(int(rng.integers(2**32)))
     font, own_size = pick.choice(hands.printed), (1, 1, 1, 1, 0, 0)
-    # Sources with more to show are used more.
-    variety = [sum(len(glyphs) for hand in s for glyphs in hand.values()) for s in hands.digits]
-    sources = pick.choices(hands.digits, np.sqrt(np.clip(variety, 3_000, 30_000)).tolist(), k=2)
-    writer, other = map(pick.choice, sources)
+    writer, other = map(pick.choice, pick.choices(hands.digits, hands.shares, k=2))
     letters = writer if "a" in writer else pick.choice(hands.letters or hands.printed)
     glyphs, sizes = [], []
     for character in written:
@@ -156,6 +153,9 @@ def _unsteady(
             0, 0.6, count
         )
         tall, down = tall * (1 + longer), down + longer / 2
+    if rng.random() < 0.1:  # long necks
+        longer = np.isin(written, list("66158")[: rng.integers(1, 6)]) * rng.uniform(0, 0.5, count)
+        tall, down = tall * (1 + longer), down - longer / 2
     is_digit = np.char.isdigit(written)
     if rng.random() < 0.15:  # a number begins large
         size *= 1 + (spaced & is_digit) * rng.uniform(0.1, 0.45, count)
@@ -163,7 +163,8 @@ def _unsteady(
     turn, lean = rng.normal(0, rng.uniform(0.04, 0.1), (2, count))
     if rng.random() < 0.15:  # a bare stroke leans further than a round shape
         lean -= (written == "1") * rng.uniform(0.05, 0.3)
-    bend = rng.normal(0, rng.uniform(0.01, 0.06), (2, count)) * (sizes[:, 0] == 1)
+    turn -= np.isin(written, list("-=")) * rng.uniform(0, 0.3) * (rng.random() < 0.3)  # uphill
+    bend = rng.normal(0, rng.uniform(0.01, 0.07), (2, count)) * (sizes[:, 0] == 1)
     taper, waist = rng.normal(0, [[0.25], [0.2]], (2, count)).clip(-0.6, 0.6) * is_digit
     each = [wide, tall * size, down, turn, lean, taper, waist, *bend]
     each = np.array([*each, *rng.uniform(0, 6.3, (3, count))], np.float32)[:, owners]
@@ -182,10 +183,13 @@ def _gaps(
     count = len(written)
     usual = rng.choice([-0.1, -0.05, 0.02, 0.08, 0.15, 0.25, 0.4, 0.6, 1.5], p=_GAP_ODDS)
     gaps = usual + rng.normal(0, 0.04 + 0.2 * abs(usual), count)
-    for kinds, least, extra in ((_SMALL, 0.05, 0.12), (_OPERATORS, -0.05, rng.uniform(0, 0.4))):
+    around_small, around_operators = rng.choice([-0.04, 0.05, 0.05]), rng.uniform(0, 0.4)
+    for kinds, least, extra in ((_SMALL, around_small, 0.12), (_OPERATORS, -0.1, around_operators)):
         near = np.isin(written, list(kinds))
         near |= np.roll(near, 1)
         gaps = np.where(near, np.maximum(gaps, least) + rng.uniform(0, extra, count), gaps)
+    if rng.random() < 0.25:  # a pause after a point or a comma
+        gaps += np.roll(np.isin(written, list(".,")), 1) * rng.uniform(0.1, 0.9, count)
     gaps[np.char.isalpha(written) & np.roll(np.char.isalpha(written), 1)] = min(usual, 0.2) - 0.02
     if printed:
         usual = rng.uniform(0.06, 0.25)

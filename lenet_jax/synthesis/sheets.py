@@ -140,7 +140,8 @@ def _inked(
     spread = max(0.38 * width, 0.3)
     # A blurred line is bell-shaped, 1 at its middle. A harder pen cuts off the bell's skirts.
     hardness = min(max(width - 1.2, 0), 1) * (1 if is_drawing else rng.uniform(0.1, 1))
-    ink = cv2.GaussianBlur(density, (0, 0), spread)
+    nib = np.exp(rng.normal(0, 0.3)) if rng.random() < 0.2 else 1  # a flat one, or a round one
+    ink = cv2.GaussianBlur(density, (0, 0), spread * nib, sigmaY=spread / nib)
     ink *= np.float32(2.5 * np.hypot(spread, 0.4) * (1 + 2 * hardness) * np.clip(width, 0.35, 1))
     ink = np.clip(ink - np.float32(0.8 * hardness), 0, 1)
     if is_drawing and width > 1 and rng.random() < 0.4:

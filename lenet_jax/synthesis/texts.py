@@ -17,7 +17,7 @@ _UNLIKE_DIGITS = "AaBCcDdEeFfGHhKkMmNnPpRrTUuVvWwYy$&@£€\N{WHITE UP-POINTING 
 
 KINDS = {
     "digit": 5, "integer": 24, "decimal": 16, "amount": 12, "date": 6, "time": 6, "sum": 14,
-    "medley": 3, "word": 8, "mark": 2, "labelled": 5, "repeats": 3,
+    "medley": 3, "word": 8, "mark": 2, "labelled": 5, "repeats": 3, "list": 2,
 }  # fmt: skip
 """How often each kind is written."""
 
@@ -71,6 +71,8 @@ def some_text(kind: str, rng: random.Random) -> str:
         case "repeats":
             run = [one(*string.digits, *"0011+" + TIMES)] * rng.randint(1, 6)
             return one("", "", " ").join(run) + digits(0, 1)
+        case "list":
+            return one(", ", ", ", ",", ". ").join(digits(1, 3) for _ in range(rng.randint(2, 3)))
         case "word":
             sounds = (one(*"bcdfghjklmnprstvwzslnrtq") + one(*"aeiouaeuyé") for _ in range(4))
             word = one(rng.choice(_WORDS), "".join(sounds)[rng.randint(0, 1) : rng.randint(4, 8)])

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from lenet_jax.pictures.digit.framing import ink_box
-from lenet_jax.synthesis.forms import DIGIT_FORMS, strokes
+from lenet_jax.synthesis.forms import DIGIT_FORMS
+from lenet_jax.synthesis.strokes import strokes
 
 HEIGHT = 48
 """Of a glyph of ordinary size, in pixels."""
