@@ -59,8 +59,7 @@ def _standardised(strip: np.ndarray, inside: np.ndarray) -> tuple[Strip, float]:
     brightest = cv2.dilate(strip * inside, _WIDEST_STROKE)
     paper = cv2.erode(np.where(inside, brightest, np.float32(255)), _WIDEST_STROKE)
     ink = (paper - strip) / (paper + 16)
-    sample = np.sort(ink[inside][::3])
-    ink = (ink - sample[int(0.3 * (len(sample) - 1))]) * inside
+    ink = (ink - np.quantile(ink[inside][::3], 0.3, method="lower")) * inside
     strongest = cv2.blur(ink[7:-7], (2, 2)).max(0)
     level = float(np.sort(strongest)[-1 - len(strongest) // 12])
     return cv2.convertScaleAbs(np.maximum(ink, 0), alpha=220 / max(level, _FAINTEST)), level
