@@ -16,8 +16,8 @@ from lenet_jax import architecture
 from lenet_jax.architecture import Activation, Architecture, Conv, Dense, Pooling
 from lenet_jax.layers.blocks import ConvBlock, DenseBlock, as_batch
 
-Images = Float[ArrayLike, "*batch height width channels"]
-Logits = Float[Array, "*batch classes"]
+type Images = Float[ArrayLike, "*batch height width channels"]
+type Logits = Float[Array, "*batch classes"]
 
 
 class LeNet(nn.Module):

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from lenet_jax.recipes import Recipe
 
-Loss = Callable[[Array, Array], Float[Array, " batch"]]
+type Loss = Callable[[Array, Array], Float[Array, " batch"]]
 """From a batch of logits and its labels, one value for each example."""
 
 

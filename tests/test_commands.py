@@ -181,6 +181,11 @@ def test_bad_input_gets_one_line(cli, words, message):
     assert not Path("ckpt").exists()
 
 
+def test_a_misspelt_choice_is_answered_with_the_nearest(cli):
+    assert "maybe you meant 'train'?" in cli("trian", status=2).err
+    assert "maybe you meant 'adamw'?" in cli("train", "--optimizer", "admw", status=2).err
+
+
 def test_listings(cli):
     assert [line.split()[0] for line in cli("recipes").out.splitlines()[1:]] == list(RECIPES)
     assert (

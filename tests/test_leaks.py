@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import shutil
 from pathlib import Path
 
@@ -123,7 +124,7 @@ def test_fingerprints_never_change_and_tell_any_two_images_apart(mnist):
     stream, padded = hashlib.shake_128(b"lenet-jax").digest(72), image.tobytes() + bytes(2)
     factors = [int.from_bytes(stream[i : i + 8], "little") for i in range(0, 72, 8)]
     words = [1, *(int.from_bytes(padded[i : i + 4], "little") for i in range(0, 32, 4))]
-    assert fingerprints_of(image).tolist() == [sum(map(int.__mul__, factors, words)) % 2**64]
+    assert fingerprints_of(image).tolist() == [math.sumprod(factors, words) % 2**64]
     one_bit = np.concatenate([np.eye(784, dtype=np.uint8) << bit for bit in range(8)])
     images = np.concatenate([one_bit, mnist.train.images.reshape(-1, 784)])
     assert len(np.unique(fingerprints_of(images))) == len(images)

@@ -16,7 +16,7 @@ from lenet_jax.output.text import to_csv
 if TYPE_CHECKING:
     from lenet_jax.reading.spelling import Options
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def add_arguments(

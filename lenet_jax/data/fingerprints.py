@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt8, UInt64
 
-Fingerprints = UInt64[np.ndarray, " count"]
+type Fingerprints = UInt64[np.ndarray, " count"]
 
 NONE: Fingerprints = np.empty(0, np.uint64)
 

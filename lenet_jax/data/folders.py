@@ -22,7 +22,7 @@ from lenet_jax.errors import InputError, argument
 from lenet_jax.pictures.decode import MAX_PIXELS, Packed
 from lenet_jax.pictures.listing import is_visible, pictures_among, pictures_in
 
-_Open = Callable[[list[str]], Pictures]
+type _Open = Callable[[list[str]], Pictures]
 """From pictures' paths to the pictures."""
 _LIKE_A_PART = re.compile("train|test|valid|eval|learn|hold.?out", re.IGNORECASE)
 
@@ -64,8 +64,8 @@ def zip_source(path: Path, options: Options) -> Source:
     try:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
-    except (zipfile.BadZipFile, NotImplementedError):
-        raise InputError(f"{path} is not a zip file, or is damaged") from None
+    except (zipfile.BadZipFile, NotImplementedError) as error:
+        raise InputError(f"{path} is not a zip file, or is damaged") from error
     by_folder = collections.defaultdict(dict)
     for entry in entries:
         *folders, name = entry.filename.replace("\\", "/").split("/")

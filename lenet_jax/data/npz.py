@@ -31,8 +31,8 @@ def npz_source(path: Path, options: Options) -> Source:
     try:
         with zipfile.ZipFile(path) as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
-    except (zipfile.BadZipFile, NotImplementedError):
-        raise InputError(f"{path} is not an .npz file") from None
+    except (zipfile.BadZipFile, NotImplementedError) as error:
+        raise InputError(f"{path} is not an .npz file") from error
     found: dict[str, dict[str, str]] = {}
     for name in names:
         part, role = _meaning(name)

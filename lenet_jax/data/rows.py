@@ -14,7 +14,7 @@ from pathlib import Path
 from lenet_jax.errors import InputError
 from lenet_jax.output.encodings import encoding_of
 
-Row = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 """A line number and the cells on it."""
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".xlsx")

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterator
 
 import flask
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import BadRequest, HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from lenet_jax.demo.results import result_of, teaching_archive
@@ -66,8 +66,8 @@ def application(options: Options, about: str) -> flask.Flask:
             else:
                 write = grids_to_csv if kind == "csv" else grids_to_xlsx
                 contents = write([Sheet(**sheet) for sheet in sent])
-        except (KeyError, TypeError, ValueError):
-            flask.abort(400, "this is not what the page sends")
+        except (KeyError, TypeError, ValueError) as error:
+            raise BadRequest("this is not what the page sends") from error
         return flask.Response(contents, mimetype="application/octet-stream")
 
     return app

@@ -38,8 +38,8 @@ def listening_address(coordinator: str) -> str:
     host = host.strip("[]")
     try:
         found = {str(each[4][0]) for each in socket.getaddrinfo(host, None)}
-    except (OSError, UnicodeError):
-        raise InputError(f"the coordinator's host, {host!r}, is not known") from None
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"the coordinator's host, {host!r}, is not known") from error
     is_own_name = host != "localhost" and host not in found
     if not (is_own_name and all(ipaddress.ip_address(each).is_loopback for each in found)):
         return coordinator

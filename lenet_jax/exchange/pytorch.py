@@ -16,7 +16,7 @@ from lenet_jax.architecture import Architecture, Conv, summarize
 from lenet_jax.errors import InputError
 from lenet_jax.modules.network import Variables
 
-Tensors = dict[str, np.ndarray]
+type Tensors = dict[str, np.ndarray]
 _NORM = {"weight": "scale", "bias": "bias"}
 _STATISTICS = {"running_mean": "mean", "running_var": "var"}
 

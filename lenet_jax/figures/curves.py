@@ -18,7 +18,7 @@ from lenet_jax.figures.canvas import literal, new_figure
 from lenet_jax.runs.comparing import Compared, compare
 from lenet_jax.runs.folder import Run, runs_meant_by
 
-Runs = str | os.PathLike[str] | Sequence[Run | str | os.PathLike[str]]
+type Runs = str | os.PathLike[str] | Sequence[Run | str | os.PathLike[str]]
 """A run, a sweep or a folder of runs (its newest), or a list of those."""
 
 _SETS = {

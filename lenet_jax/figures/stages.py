@@ -63,7 +63,7 @@ def _draw_grids(axes: Axes, tables: Sequence[Table]) -> None:
             colour, layer = (WRONG, 2) if cell.doubtful else (RIGHT, 1)
             axes.add_patch(Polygon(corners, fill=False, color=colour, zorder=layer))
             if cell.text:
-                _tag(axes, corners[0], cell.text, colour, "top")
+                _tag(axes, corners[0].tolist(), cell.text, colour, "top")
 
 
 def _draw_strips(panel: SubFigure, lines: list[Line]) -> None:

@@ -1,16 +1,12 @@
 """Telling XLA's CPU compiler where not to fuse."""
 
-from typing import TypeVar
-
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-_Tree = TypeVar("_Tree")
 
-
-def cpu_barrier(arrays: _Tree) -> _Tree:
+def cpu_barrier[Tree](arrays: Tree) -> Tree:
     """The same arrays, but on CPU they are written to memory here, and so are their gradients.
 
     There one awkward operation can stop a whole fused loop from being vectorised. On a GPU every

@@ -20,8 +20,8 @@ from lenet_jax.kernels.padding import Padding
 from lenet_jax.kernels.pieces import in_pieces
 from lenet_jax.kernels.pooling import average, largest, places_of
 
-Elementwise = Callable[[Array], Array]
-Norm = Callable[[Float[Array, "3 channels batch"]], tuple[Array, Array]]
+type Elementwise = Callable[[Array], Array]
+type Norm = Callable[[Float[Array, "3 channels batch"]], tuple[Array, Array]]
 """From the `channel_sums` of a convolution without its bias, a gain and an offset per channel."""
 
 RISING = (

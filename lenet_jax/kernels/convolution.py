@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from lenet_jax.kernels import tuning, winograd
 from lenet_jax.kernels.padding import Padding, padded
 
-Method = Callable[[Array, Array], Array]
+type Method = Callable[[Array, Array], Array]
 """One way to compute a convolution from a padded image and a kernel."""
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")

@@ -18,9 +18,9 @@ from lenet_jax.kernels.barrier import cpu_barrier
 from lenet_jax.kernels.convolution import with_derivative
 from lenet_jax.kernels.padding import Padding, padded
 
-Split = Float[Array, "row_parity=2 col_parity=2 inputs half_rows half_cols batch"]
-Spread = Float[Array, "places=4 window_rows window_cols inputs outputs"]
-Places = Float[Array, "places=4 outputs pooled_rows pooled_cols batch"]
+type Split = Float[Array, "row_parity=2 col_parity=2 inputs half_rows half_cols batch"]
+type Spread = Float[Array, "places=4 window_rows window_cols inputs outputs"]
+type Places = Float[Array, "places=4 outputs pooled_rows pooled_cols batch"]
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -4,7 +4,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-Padding = tuple[tuple[int, int], tuple[int, int]]
+type Padding = tuple[tuple[int, int], tuple[int, int]]
 """Rows above and below, and columns left and right. A negative number crops."""
 
 

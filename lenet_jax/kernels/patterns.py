@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
+from jax.extend.core import Jaxpr, Literal, jaxpr_as_fun
 
 from lenet_jax.architecture import Pooling
 from lenet_jax.kernels import tuning
@@ -28,7 +28,7 @@ the rows and the columns."""
 
 Operation = Any
 """A `JaxprEqn`. Its own type does not admit that the values in it have shapes."""
-Uses = dict[Any, list[Operation | None]]
+type Uses = dict[Any, list[Operation | None]]
 """For each value, the operations that read it. None stands for the program's result."""
 
 
@@ -186,7 +186,7 @@ def _activation(value: Any, steps: list[Operation]) -> Elementwise:
     """What `steps` do to `value`, as a function of an array of any shape."""
     if not steps:
         return jax.nn.identity
-    template = jax.make_jaxpr(jax.nn.identity)(value.aval).jaxpr
+    template = jax.make_jaxpr(jax.nn.identity)(value.aval)
     program = template.replace(invars=[value], outvars=steps[-1].outvars, eqns=steps)
     for function in RISING:
         if str(program) == _traced(function, value.aval):
@@ -195,7 +195,7 @@ def _activation(value: Any, steps: list[Operation]) -> Elementwise:
     def activation(z: jax.Array) -> jax.Array:
         # The steps know one shape only, but do not mind in which order the values fill it.
         flat = jnp.pad(z.ravel(), (0, value.aval.size - z.size), constant_values=1)
-        (y,) = jaxpr_as_fun(ClosedJaxpr(program, []))(flat.reshape(value.aval.shape))
+        (y,) = jaxpr_as_fun(program)(flat.reshape(value.aval.shape))
         return y.ravel()[: z.size].reshape(z.shape)
 
     return activation
@@ -203,7 +203,7 @@ def _activation(value: Any, steps: list[Operation]) -> Elementwise:
 
 @functools.lru_cache(256)
 def _traced(function: Elementwise, aval: Any) -> str:
-    return str(jax.make_jaxpr(function)(aval).jaxpr)
+    return str(jax.make_jaxpr(function)(aval))
 
 
 def _only_reader(value: Any, uses: Uses) -> Operation | None:

@@ -2,21 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
+from jax.extend.core import Jaxpr, JaxprEqn, jaxpr_as_fun
 
 from lenet_jax.kernels.patterns import Match, find_matches
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _CONTAINERS = ("jit", "closed_call", "remat2", "checkpoint", "scan", "while", "cond")
 """Operations that hold programs of their own, to be rewritten too."""
 
 
-def accelerate(function: _Function) -> _Function:
+def accelerate[Function: Callable[..., Any]](function: Function) -> Function:
     """`function`, with its convolutions and pools computed by lenet-jax's kernels.
 
     The results are the same up to rounding, and what is not recognised runs as it is. Array
@@ -40,7 +38,7 @@ def accelerate(function: _Function) -> _Function:
         traced, result_structure = returned
         return result_structure.unflatten(next(results) if _is_array(x) else x for x in traced)
 
-    return cast(_Function, accelerated)
+    return cast(Function, accelerated)
 
 
 def _is_array(leaf: Any) -> bool:
@@ -51,10 +49,8 @@ def _rewritten(program: Any) -> Any:
     """A program, or one of an operation's parameters, with every match in it replaced."""
     if type(program) is tuple:
         return tuple(map(_rewritten, program))
-    if not isinstance(program, (ClosedJaxpr, Jaxpr)):
-        return program
     if not isinstance(program, Jaxpr):
-        return ClosedJaxpr(_rewritten(program.jaxpr), program.consts)
+        return program
     matches = find_matches(program)
     # A match runs where its last operation did, since all its inputs are ready by then.
     replacements = {id(old): None for match in matches for old in match.operations}

@@ -28,9 +28,7 @@ MAX_CPU_DEVICES = 8
 CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     # Each device has one core, so an order that keeps data in its cache beats a parallel one.
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    # Before jax 0.12 this pass drops our barriers ahead of the fusion that they are to guide.
-    "xla_disable_hlo_passes": "cse_barrier_expander",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 ONCE_OPTIONS = {"xla_backend_optimization_level": 0}
 """For a program that runs once, and takes far longer to optimise than to run."""

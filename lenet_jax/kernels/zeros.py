@@ -18,8 +18,8 @@ from jaxtyping import Array, Float
 
 from lenet_jax.kernels import tuning
 
-Matrices = tuple[np.ndarray, ...]
-Transform = Callable[[Matrices, Array], Array]
+type Matrices = tuple[np.ndarray, ...]
+type Transform = Callable[[Matrices, Array], Array]
 """Applies one matrix along an array's first axis and another along its second."""
 
 

@@ -16,7 +16,7 @@ from lenet_jax.kernels.measuring import cost_of
 from lenet_jax.kernels.tuning import Cost
 from lenet_jax.model import Net
 
-Variables = dict[str, Any]
+type Variables = dict[str, Any]
 """A module's collections by name: "params", and perhaps others such as "batch_stats"."""
 
 _MEANS_TRAINING = {

@@ -20,7 +20,7 @@ from lenet_jax.errors import InputError, argument
 from lenet_jax.layers.sharing import Share, sharing
 from lenet_jax.modules.network import Network, Variables
 
-Model = nn.Module | type[nn.Module] | Callable[[], nn.Module] | str | Network
+type Model = nn.Module | type[nn.Module] | Callable[[], nn.Module] | str | Network
 """A module, its class, a function that makes one, or "file.py:Name" for any of those. Our
 readers come as a `Network`, and need no checking."""
 

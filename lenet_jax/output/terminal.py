@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from lenet_jax.output.text import printable
 
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with what is being done, how much of it is done, and the total."""
 
 _closed: set[TextIO] = set()

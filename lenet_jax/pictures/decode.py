@@ -13,7 +13,7 @@ from lenet_jax.errors import InputError
 from lenet_jax.pictures.documents import Packed, PageOf, drawn, is_pdf, opened_file
 from lenet_jax.pictures.levels import WORD, levels_of, nearest_levels, to_uint8
 
-Source = str | os.PathLike[str] | Packed | PageOf | Image.Image | np.ndarray
+type Source = str | os.PathLike[str] | Packed | PageOf | Image.Image | np.ndarray
 
 MAX_PIXELS = 120_000_000
 # Named, so that a file cannot pick a decoder that runs another program, as PostScript's does.

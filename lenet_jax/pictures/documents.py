@@ -30,7 +30,7 @@ class Packed:
         return self.name
 
 
-File = str | os.PathLike[str] | Packed
+type File = str | os.PathLike[str] | Packed
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from lenet_jax.errors import InputError
 
-Levels = tuple[float, float]
+type Levels = tuple[float, float]
 """The values that stand for black and for white."""
 
 UNIT, BYTE, WORD = (0.0, 1.0), (0.0, 255.0), (0.0, 65535.0)

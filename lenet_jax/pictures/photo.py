@@ -9,7 +9,7 @@ from jaxtyping import Float
 from lenet_jax.pictures.decode import Source, decode
 from lenet_jax.pictures.strips import Spine, Strip, cut_strip
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 """Left, top, right and bottom; the last two are just outside."""
 
 _ENOUGH = 2000

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-Images = UInt8[np.ndarray, "count height width channels"]
+type Images = UInt8[np.ndarray, "count height width channels"]
 
 _AT_ONCE = 1 << 22
 """Bytes that go through Pillow as one picture."""

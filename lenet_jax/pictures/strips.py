@@ -6,9 +6,9 @@ from jaxtyping import Float, UInt8
 
 STRIP_HEIGHT, DIGIT_HEIGHT = 32, 20
 
-Spine = Float[np.ndarray, "points 2"]
+type Spine = Float[np.ndarray, "points 2"]
 """Evenly spaced (x, y) points along the middle of a line, in the order of reading."""
-Strip = UInt8[np.ndarray, "32 width"]
+type Strip = UInt8[np.ndarray, "32 width"]
 
 _WIDEST_STROKE = np.ones((21, 21), np.uint8)
 """Wide enough for a digit that is so far out of focus as to be one blot."""

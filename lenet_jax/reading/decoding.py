@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from lenet_jax.synthesis.alphabet import ALPHABET, BLANK, SPACE
 
-Frames = Float[np.ndarray, "views frames classes"]
+type Frames = Float[np.ndarray, "views frames classes"]
 """Probabilities from slightly different cuts of one stretch."""
 
 _SPACE, _POINT, _COMMA = map(ALPHABET.index, (SPACE, ".", ","))

@@ -64,7 +64,7 @@ NETWORKS = {
     "page": Network(PageNet(), (TILE, TILE, 1)),
 }
 
-Reader = Classifier | str | os.PathLike[str] | None
+type Reader = Classifier | str | os.PathLike[str] | None
 """A line network, or the folder of one that `teach` made, or None for the shipped one."""
 
 _loading = threading.Lock()

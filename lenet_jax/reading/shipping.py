@@ -25,7 +25,7 @@ from lenet_jax.synthesis.hands import gather_hands
 from lenet_jax.synthesis.lines import line_examples
 from lenet_jax.synthesis.pages import MAPS, page_examples
 
-Maker = Callable[[int, Any], tuple[np.ndarray, np.ndarray]]
+type Maker = Callable[[int, Any], tuple[np.ndarray, np.ndarray]]
 """From a count and a seed, images and their labels."""
 
 _EXAMPLES = {"digit": 1_000_000, "line": 19_200, "page": 8_000}

@@ -120,8 +120,8 @@ def as_crop(image: np.ndarray) -> np.ndarray:
 
 
 def _as_word(word: Character, letter: Character) -> Character:
-    left, top, _, _ = map(min, word.box, letter.box)
-    _, _, right, bottom = map(max, word.box, letter.box)
+    left, top, _, _ = map(min, word.box, letter.box, strict=True)
+    _, _, right, bottom = map(max, word.box, letter.box, strict=True)
     return max(word, letter, key=lambda each: each.confidence)._replace(
         box=(left, top, right, bottom)
     )
@@ -134,7 +134,7 @@ def _framed(strip: Strip, edges: np.ndarray) -> np.ndarray:
     if not ink.any():
         return frame_digit(np.zeros((1, 1), np.float32))
     ink = (ink / ink.max() - 0.25).clip(0) / 0.75
-    _, marks = cv2.connectedComponents((ink > 0).view(np.uint8))
+    marks = cv2.connectedComponents((ink > 0).view(np.uint8))[1].astype(np.intp)
     masses = np.bincount(marks.ravel(), ink.ravel())
     is_scrap = np.isin(np.arange(len(masses)), marks[:, [0, -1]]) & (masses < 0.3 * masses.max())
     return frame_digit(ink * ~is_scrap[marks])

@@ -172,9 +172,8 @@ def _cropped(photo: Photo, stretch: Stretch) -> tuple[Photo, Stretch]:
 def _varied(samples: Sequence[_Sample], widest: int, rng: np.random.Generator) -> Iterator[Example]:
     """The samples over and over, cut a little differently each time."""
     while True:
-        for row, photo, (spine, height, light_ink, _), _ in map(
-            samples.__getitem__, rng.permutation(len(samples))
-        ):
+        for index in rng.permutation(len(samples)).tolist():
+            row, photo, (spine, height, light_ink, _), _ = samples[index]
             first, last = rng.normal(0, 0.08 * height, (2, 2))
             shifts = np.linspace(first, last, len(spine))
             tall, wide = np.exp(rng.normal(0, 0.1, 2))

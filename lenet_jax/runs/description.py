@@ -9,7 +9,7 @@ import platform
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lenet_jax import __version__
 from lenet_jax.architecture import ACTIVATIONS, Activation
@@ -25,7 +25,6 @@ ARRAYS, DIGESTS = "arrays", "SHA256SUMS"
 
 IMPORTED = "weights"
 """The key of `Description.supplied` that names the file which a run was made from."""
-_Kind = TypeVar("_Kind")
 
 PLACES = (*SOURCES, "label_column")
 """The settings that may change when the data has moved."""
@@ -111,7 +110,7 @@ def _from_fields(stored: dict[str, Any], version: int) -> Description:
     return structured(stored, Description)
 
 
-def structured(stored: Any, kind: type[_Kind]) -> _Kind:
+def structured[Kind](stored: Any, kind: type[Kind]) -> Kind:
     """One of our dataclasses, from its JSON."""
     return _converter().structure(stored, kind)
 

@@ -22,7 +22,7 @@ from lenet_jax.runs.description import (
     read_description,
 )
 
-Metrics = dict[str, float]
+type Metrics = dict[str, float]
 
 SWEEP_MARKER = "sweep.json"
 

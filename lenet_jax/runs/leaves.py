@@ -34,7 +34,7 @@ def from_named_leaves(like: Any, stored: dict[str, Any], what: str) -> Any:
             return jax.random.wrap_key_data(stored[name], impl=jax.random.key_impl(_blank(leaf)))
         return stored[name] if name in stored else np.zeros(leaf.shape, leaf.dtype)
 
-    return structure.unflatten(map(restored, names, leaves))
+    return structure.unflatten(restored(*pair) for pair in zip(names, leaves, strict=True))
 
 
 def check_shapes(wanted: dict[str, Any], given: dict[str, Any], what: str) -> None:

@@ -17,9 +17,9 @@ from lenet_jax.synthesis import forms
 from lenet_jax.synthesis.alphabet import DIVIDED, RAISED_POINT, STAR, TIMES
 from lenet_jax.synthesis.strokes import in_haste, strokes
 
-Glyph = Float[np.ndarray, "points 3"]
+type Glyph = Float[np.ndarray, "points 3"]
 """x, y and the amount of ink at each point. A digit is 1 high, and centred on (0, 0)."""
-Hand = dict[str, range]
+type Hand = dict[str, range]
 """For each character that one writer or font has, its glyphs' numbers."""
 
 _TALL = 44
@@ -169,6 +169,6 @@ def _font_glyphs(path: Path | None, characters: str, thinned: bool) -> dict[str,
         filled = np.column_stack([xs, ys, ink[ys, xs] / 255 / _TALL]).astype(np.float32)
         glyph = _skeleton(ink > 90) if thinned else filled
         if len(glyph) and not np.array_equal(ink, missing):
-            glyph[:, :2] -= (glyph[:, 0].min() + glyph[:, 0].max()) / 2, middle
+            glyph[:, :2] -= np.array([(glyph[:, 0].min() + glyph[:, 0].max()) / 2, middle])
             glyphs[character] = [glyph / _TALL]
     return glyphs

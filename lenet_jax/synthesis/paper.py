@@ -8,7 +8,7 @@ import functools
 import cv2
 import numpy as np
 
-Shape = tuple[int, int]
+type Shape = tuple[int, int]
 
 
 def mottled(shape: Shape, grain: float, rng: np.random.Generator) -> np.ndarray:

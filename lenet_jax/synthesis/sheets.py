@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 from lenet_jax.synthesis import paper
 from lenet_jax.synthesis.layout import Layer, Layout
 
-Points = Float[np.ndarray, "*points 2"]
+type Points = Float[np.ndarray, "*points 2"]
 
 _LONGEST = 1000
 """A sheet is cut off at so many pixels."""
@@ -79,7 +79,7 @@ def draw_sheet(
         )
     if len(layout.rules) and rng.random() < 0.2:  # a shaded heading, or shaded rows
         shaded, rows = np.zeros(shape, np.uint8), np.unique(layout.rules[..., 1])
-        for top, bottom in itertools.islice(itertools.pairwise(rows), 0, rng.choice([1, 99]), 2):
+        for top, bottom in list(itertools.pairwise(rows))[: rng.choice([1, 99]) : 2]:
             quad = np.array(
                 [[0, top], [layout.size[0], top], [layout.size[0], bottom], [0, bottom]]
             )

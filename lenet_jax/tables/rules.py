@@ -27,7 +27,7 @@ class Rule(NamedTuple):
     """Together, the places at which it was seen."""
     curve: Polynomial
 
-    def __call__(self, along: np.ndarray) -> np.ndarray:
+    def __call__(self, along: np.ndarray | float) -> np.ndarray:
         # Beyond its ends it runs straight on.
         inside = np.clip(along, self.along.min(), self.along.max())
         slope = (self.curve(self.along.max()) - self.curve(self.along.min())) / np.ptp(self.along)
@@ -106,7 +106,7 @@ def _linked(pieces: list[Rule], height: float, longest_gap: float) -> list[Rule]
             costs = np.where(is_free & fits & (gaps < longest_gap), gaps, np.inf)
             taken = int(costs.argmin()) if np.isfinite(costs.min()) else None
             if taken is not None:
-                rule = _rule(*map(np.append, rule[:2], pieces[taken][:2]), height)
+                rule = _rule(*map(np.append, rule[:2], pieces[taken][:2], strict=True), height)
     return rules
 
 

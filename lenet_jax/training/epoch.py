@@ -20,9 +20,9 @@ from lenet_jax.training.step import train_step
 PADDING = -1
 """Stands for no example in a batch of indices."""
 
-Data = tuple[Array, Array]
+type Data = tuple[Array, Array]
 """All the training images and their labels, on every device."""
-Step = Callable[[State, Data, Array, bool], tuple[State, Array]]
+type Step = Callable[[State, Data, Array, bool], tuple[State, Array]]
 
 
 def shuffled_batches(

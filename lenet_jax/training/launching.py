@@ -17,7 +17,7 @@ from lenet_jax.training.request import Request
 from lenet_jax.training.resuming import find_resumption, resumed_job, run_to_resume
 from lenet_jax.training.starting import new_job, new_recipe, new_splits
 
-Place = str | os.PathLike[str]
+type Place = str | os.PathLike[str]
 
 
 @contextlib.contextmanager

@@ -27,7 +27,7 @@ class Row(dict[str, float]):
     variables: dict[str, Any]
 
 
-Callback = Callable[[Row], object]
+type Callback = Callable[[Row], object]
 
 
 def train(

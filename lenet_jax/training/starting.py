@@ -158,7 +158,7 @@ def first_state(recipe: Recipe, splits: Splits, request: Request, parent: Traine
 def _check_loss(request: Request, network: Network, splits: Splits) -> None:
     def losses(variables: Variables) -> Any:
         assert request.loss
-        labels = jnp.zeros((3, *splits.train.labels.shape[1:]), splits.train.labels.dtype)
+        labels = jnp.asarray(np.zeros_like(splits.train.labels[[0] * 3]))
         return request.loss(network.logits(variables, jnp.zeros((3, *network.input_shape))), labels)
 
     with blamed_on(argument("loss")):

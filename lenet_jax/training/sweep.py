@@ -36,7 +36,7 @@ VALIDATION_SHARE = 0.1
 DATA_SETTINGS = (*SOURCES, "validation", "label_column", "size", "grey")
 """A sweep compares runs on the same data, so these take one value."""
 
-Variants = dict[Recipe, dict[str, Any]]
+type Variants = dict[Recipe, dict[str, Any]]
 """Each run's recipe, and the values that the grid gave it."""
 
 

@@ -15,7 +15,7 @@ _COMFORTABLE = 22
 _LEGIBLE = 6
 """Digit heights: below the first a closer look is taken, below the second marks are only dirt."""
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 """Left, top, right and bottom; the last two are just outside."""
 
 
