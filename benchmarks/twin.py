@@ -18,14 +18,14 @@ from torch import nn
 from torch.nn import functional
 
 import lenet_jax
-from lenet_jax.architecture import Architecture, Conv, summarize
+from lenet_jax.architecture import ACTIVATIONS, Architecture, Conv, summarize
 from lenet_jax.recipes import RECIPES, Distortion, Recipe
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")
 torch.backends.cudnn.benchmark = True
 
-_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
+_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "gelu": nn.GELU}
 
 
 def network(architecture: Architecture) -> nn.Module:
@@ -37,8 +37,9 @@ def network(architecture: Architecture) -> nn.Module:
             modules.append(nn.Conv2d(shape[-1], layer.channels, layer.kernel, padding=layer.pad))
             modules += [nn.BatchNorm2d(layer.channels)] if layer.batch_norm else []
             # Pooling first is the same function with a quarter of the activations.
-            is_max = layer.pooling == "max"
-            modules += [nn.MaxPool2d(2), *activation] if is_max else activation
+            pool = [nn.MaxPool2d(2)] if layer.pooling == "max" else []
+            rises = ACTIVATIONS[layer.activation or "identity"].rising
+            modules += [*pool, *activation] if rises else [*activation, *pool]
             modules += [nn.AvgPool2d(2)] if layer.pooling == "avg" else []
         else:
             modules += [nn.Flatten(), nn.Linear(math.prod(shape), layer.features), *activation]
@@ -54,9 +55,14 @@ def resident(recipe: Recipe, images: np.ndarray, labels: np.ndarray) -> tuple[to
 
 class Twin:
     def __init__(
-        self, recipe: Recipe, images: np.ndarray, labels: np.ndarray, compiled: bool
+        self,
+        recipe: Recipe,
+        images: np.ndarray,
+        labels: np.ndarray,
+        compiled: bool,
+        model: nn.Module | None = None,
     ) -> None:
-        self.recipe, self.model = recipe, network(recipe.network)
+        self.recipe, self.model = recipe, model or network(recipe.network)
         self.images, self.labels = resident(recipe, images, labels)
         kind = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
         extra = (

@@ -11,7 +11,6 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, UInt8
 
-from lenet_jax import kernels
 from lenet_jax.data.dataset import Dataset
 from lenet_jax.devices.blocks import Block, blocks_of, map_blocks
 from lenet_jax.modules.network import Network, Variables
@@ -78,7 +77,7 @@ class Classifier(struct.PyTreeNode):
         return jax.vmap(score_one)(self.logits(images), labels)
 
 
-_probabilities = kernels.jit_lone(Classifier.probabilities)
+_probabilities = jax.jit(Classifier.probabilities)
 
 
 def score_logits(

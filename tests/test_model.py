@@ -137,6 +137,15 @@ def test_winograds_gradients_are_exactly_zero_where_laxs_are(size, side, batch):
         assert_close(actual, expected, 1e-4)
 
 
+@pytest.mark.parametrize("batch", [31, 32])
+def test_wider_layers_are_folded_when_the_batch_fills_the_registers(batch):
+    layout = Architecture((Conv(18, 3), Conv(32, 5, pad=1)), ())
+    images = np.random.default_rng(0).random((batch, 15, 16, 1), np.float32)
+    traced = jax.make_jaxpr(Net(layout).init)(jax.random.key(0), images)
+    assert ("convolve_folded" in str(traced)) == (batch == 32)
+    assert_matches_stock(Net(layout), layout, images)
+
+
 @pytest.mark.parametrize("batch", [448, 450])
 def test_a_batch_large_enough_to_be_taken_in_pieces(batch):
     layout = Architecture((Conv(3, 3),), ())

@@ -7,7 +7,6 @@ the package can be read without opening this folder. docs/architecture.md explai
 from lenet_jax.kernels.block import channel_sums, conv_block, flatten
 from lenet_jax.kernels.gathering import sample_bilinear, take_rows
 from lenet_jax.kernels.joining import on_one_vector, sum_over_devices
-from lenet_jax.kernels.lone import jit_lone
 from lenet_jax.kernels.looping import scan_first
 from lenet_jax.kernels.pieces import in_pieces
 from lenet_jax.kernels.rewriting import accelerate
@@ -18,7 +17,6 @@ __all__ = [
     "conv_block",
     "flatten",
     "in_pieces",
-    "jit_lone",
     "on_one_vector",
     "sample_bilinear",
     "scan_first",

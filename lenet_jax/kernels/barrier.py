@@ -15,14 +15,10 @@ def cpu_barrier[Tree](arrays: Tree) -> Tree:
     return lax.platform_dependent(arrays, cpu=lax.optimization_barrier, default=lambda same: same)
 
 
-def times_each(
-    matrix: Float[ArrayLike, "m k"], stack: Float[Array, "count k n"]
-) -> Float[Array, "count m n"]:
-    """A batched product that stays one, and so works through `stack` a matrix at a time.
+def copies(matrix: Float[ArrayLike, "m n"], count: int) -> Float[Array, "count m n"]:
+    """A stack of one matrix, so that its product with another stack goes a matrix at a time.
 
-    XLA would merge it into a single product, for which it copies the whole stack at each step. With
-    glibc's allocator those copies can pile up to hundreds of megabytes.
+    XLA would merge those into a single product, for which it copies the whole stack at each step.
+    With glibc's allocator such copies can pile up to hundreds of megabytes.
     """
-    return (
-        lax.optimization_barrier(jnp.broadcast_to(matrix, (len(stack), *np.shape(matrix)))) @ stack
-    )
+    return lax.optimization_barrier(jnp.broadcast_to(matrix, (count, *np.shape(matrix))))

@@ -13,12 +13,12 @@ from jaxtyping import Array, Float
 from lenet_jax.architecture import ACTIVATIONS, Pooling
 from lenet_jax.kernels import tuning
 from lenet_jax.kernels.barrier import cpu_barrier
-from lenet_jax.kernels.convolution import LAYOUT, convolve
+from lenet_jax.kernels.convolution import convolve
 from lenet_jax.kernels.folding import convolve_folded
-from lenet_jax.kernels.lone import is_lone
 from lenet_jax.kernels.padding import Padding
-from lenet_jax.kernels.pieces import in_pieces
+from lenet_jax.kernels.pieces import by_pieces
 from lenet_jax.kernels.pooling import average, largest, places_of
+from lenet_jax.kernels.windows import Window
 
 type Elementwise = Callable[[Array], Array]
 type Norm = Callable[[Float[Array, "3 channels batch"]], tuple[Array, Array]]
@@ -53,6 +53,7 @@ def conv_block(
     return _block(x, kernel, bias, padding, activation, pooling, norm)
 
 
+@functools.partial(jax.jit, static_argnums=(1, 2))  # so that `accelerate` knows it by name
 def channel_sums(x: Array, channel_axis: int, batch_axis: int) -> Float[Array, "3 channels batch"]:
     """For each channel of each example: how many values it has, their sum, and their squares'."""
     others = tuple(axis for axis in range(x.ndim) if axis not in (channel_axis, batch_axis))
@@ -65,7 +66,7 @@ def channel_sums(x: Array, channel_axis: int, batch_axis: int) -> Float[Array, "
 def flatten(x: Float[Array, "batch *features"]) -> Float[Array, "batch features"]:
     """`x.reshape(len(x), -1)`, in a way that lets a folded block's batch stay innermost."""
     features = math.prod(x.shape[1:])
-    if x.ndim == 4 and 1 < x.shape[-1] <= tuning.FOLDED_OUTPUTS:
+    if x.ndim == 4 and 1 < x.shape[-1] <= tuning.VECTOR:
         return x.transpose(1, 2, 3, 0).reshape(features, len(x)).T
     return x.reshape(len(x), features)
 
@@ -84,13 +85,11 @@ def _block(
     if pooling and not norm:
         (top, bottom), (left, right) = padding
         padding = (top, bottom - int(odd_row)), (left, right - int(odd_col))
-    folded = pooling and not (norm and (odd_row or odd_col)) and _is_worth_folding(x, kernel)
+    folded = pooling and not (norm and (odd_row or odd_col)) and tuning.folds(len(x), *kernel.shape)
     if folded:
         z = convolve_folded(x, kernel, padding)
-    elif norm and is_lone.get() and x.shape[-1] > tuning.FEW_INPUTS:
-        z = lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=LAYOUT)
     else:
-        z = convolve(x, kernel, padding, keep_zeros=norm is None)
+        z = convolve(x, kernel, Window(padding), keep_zeros=norm is None)
     # Counted from the end, the channels are in the same place before and after pooling.
     axis, batch_axis = (-4, 4) if folded else (-1, 0)
     gain, offset = norm(channel_sums(z, z.ndim + axis, batch_axis)) if norm else (None, bias)
@@ -128,19 +127,11 @@ def _compiled(
         return _block(x, kernel, bias, padding, activation, pooling)
 
     def piecewise(x: Array) -> Array:
-        pieces = in_pieces(whole, x, tuning.block_piece(len(x)))
-        return pieces.reshape(-1, *pieces.shape[2:])[: len(x)]
+        return by_pieces(whole, x, tuning.block_piece(len(x)))
 
     if len(x) <= tuning.LARGEST_WHOLE_BATCH:
         return whole(x)
     return lax.platform_dependent(x, cpu=piecewise, default=whole)
-
-
-def _is_worth_folding(x: Array, kernel: Array) -> bool:
-    """Folding wins while channels are too few to fill a vector register and the batch can."""
-    high, wide, _, outputs = kernel.shape
-    possible = high == wide and high % 2 == 1
-    return possible and outputs <= tuning.FOLDED_OUTPUTS and len(x) >= tuning.VECTOR_BATCH
 
 
 def _along(vector: Array, x: Array, axis: int) -> Array:

@@ -1,84 +1,61 @@
-"""Convolution as a matrix product; docs/architecture.md explains why that is fast."""
+"""Choosing how a CPU computes a convolution; docs/architecture.md compares the methods."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+import math
+from functools import partial
 
 import jax
-import jax.numpy as jnp
 from jax import lax
-from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-from lenet_jax.kernels import tuning, winograd
-from lenet_jax.kernels.padding import Padding, padded
-
-type Method = Callable[[Array, Array], Array]
-"""One way to compute a convolution from a padded image and a kernel."""
-
-LAYOUT = ("NHWC", "HWIO", "NHWC")
+from lenet_jax.kernels import layouts, shifting, tuning, winograd
+from lenet_jax.kernels.derivatives import Method, with_derivatives
+from lenet_jax.kernels.padding import padded
+from lenet_jax.kernels.windows import Window
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@partial(jax.jit, static_argnums=(2, 3))
 def convolve(
-    x: Float[Array, "batch rows cols inputs"],
+    x: Float[Array, "batch rows cols channels"],
     kernel: Float[Array, "high wide inputs outputs"],
-    padding: Padding,
-    strides: tuple[int, int] = (1, 1),
+    window: Window,
     keep_zeros: bool = True,
 ) -> Float[Array, "batch new_rows new_cols outputs"]:
-    """`lax.conv_general_dilated(x, kernel, strides, padding)` in the NHWC layout.
+    """`lax.conv_general_dilated` as NHWC, in groups if there are more channels than inputs.
 
     Without `keep_zeros`, a result that should be exactly zero may be a rounding error instead.
     """
-    method = functools.partial(_by_patches, strides=strides)
-    if len(x) >= tuning.VECTOR_BATCH and strides == (1, 1) and winograd.suits(kernel):
-        quick = functools.partial(winograd.convolve, batch_last=False)
-        method = with_derivative(method, quick) if keep_zeros else quick
-
-    def on_cpu(x: Array, kernel: Array) -> Array:
-        # Here XLA's own convolution is tens of times slower to differentiate inside a loop.
-        return method(padded(x, padding), kernel)
-
-    def elsewhere(x: Array, kernel: Array) -> Array:
-        return lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=LAYOUT)
-
+    on_cpu = _method(x, kernel, window, keep_zeros)
+    elsewhere = partial(layouts.stock, window=window)
     return lax.platform_dependent(x, kernel, cpu=on_cpu, default=elsewhere)
 
 
-def with_derivative(direct: Method, quick: Method) -> Method:
-    """`direct`, but differentiated as `quick` is whenever the image's gradient is wanted.
+def _method(x: Array, kernel: Array, window: Window, keep_zeros: bool) -> Method:
+    high, wide, inputs, _ = kernel.shape
+    taps, summed = high * wide * inputs, partial(shifting.by_sum, window=window)
+    copying = shifting.by_planes if inputs <= tuning.FEW_INPUTS else shifting.by_patches
+    product = partial(copying, window=window)
+    if inputs < x.shape[3]:
+        return summed
+    if taps <= tuning.SMALL_WINDOW:
+        return with_derivatives(summed, product, product)
+    if taps < tuning.LARGE_WINDOW or high == wide == 1:
+        return product
 
-    The values stay those of `direct`, in which a blank window gives exactly zero. A rounding error
-    there would switch a ReLU on, and so change the gradient by far more than rounding.
-    """
+    values = partial(layouts.for_values, window=window)
+    if winograd.suits(kernel) and window == Window(window.padding):
+        if len(x) < tuning.VECTOR_BATCH:
+            return with_derivatives(values, product, product)
 
-    def rule(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
-        (x, kernel), (x_dot, kernel_dot) = primals, tangents
-        if isinstance(x_dot, SymbolicZero):
-            return jax.jvp(functools.partial(direct, x), (kernel,), (kernel_dot,))
-        if isinstance(kernel_dot, SymbolicZero):
-            return direct(x, kernel), quick(x_dot, kernel)
-        return direct(x, kernel), jax.jvp(quick, primals, tangents)[1]
+        def quick(x: Array, kernel: Array) -> Array:
+            return winograd.convolve(padded(x, window.padding), kernel, batch_last=False)
 
-    method = jax.custom_jvp(direct)
-    method.defjvp(rule, symbolic_zeros=True)
-    return method
+        # A rounding error in place of a zero would switch a ReLU on, and so change the gradient by
+        # far more than rounding.
+        return with_derivatives(values, quick, quick, quick) if keep_zeros else quick
 
-
-def _by_patches(x: Array, kernel: Array, strides: tuple[int, int]) -> Array:
-    """Join shifted copies of `x` as further channels, first across and then down."""
-    *_, inputs, outputs = kernel.shape
-    # Copies are quick when the innermost axis is long, so a lone channel goes outermost.
-    channel_axis, row_axis = (0, 2) if inputs == 1 else (3, 1)
-    patches = jnp.moveaxis(x, 3, channel_axis)
-    for side in (1, 0):
-        axis, size = row_axis + side, kernel.shape[side]
-        patches = lax.optimization_barrier(patches)  # or XLA computes it again for each shift
-        length = patches.shape[axis] - size + 1
-        shifts = [
-            lax.slice_in_dim(patches, i, i + length, strides[side], axis) for i in range(size)
-        ]
-        patches = jnp.concatenate(shifts, channel_axis)
-    patches, matrix = jnp.moveaxis(patches, channel_axis, 3), kernel.reshape(-1, outputs)
-    return (patches.reshape(-1, len(matrix)) @ matrix).reshape(*patches.shape[:3], outputs)
+    # For the image's gradient XLA works on every pixel, and a product only on every result.
+    results = math.prod(jax.eval_shape(values, x, kernel).shape[1:3])
+    is_dense = results > tuning.DENSE_RESULTS * math.prod(x.shape[1:3])
+    of_image = partial(layouts.for_image_gradient, window=window)
+    of_image = of_image if is_dense or max(high, wide) > tuning.LARGEST_KERNEL else product
+    return with_derivatives(values, of_image, partial(layouts.for_kernel_gradient, window=window))

@@ -14,8 +14,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from lenet_jax.kernels import tuning, winograd
-from lenet_jax.kernels.barrier import cpu_barrier
-from lenet_jax.kernels.convolution import with_derivative
+from lenet_jax.kernels.barrier import copies, cpu_barrier
+from lenet_jax.kernels.derivatives import with_derivatives
 from lenet_jax.kernels.padding import Padding, padded
 
 type Split = Float[Array, "row_parity=2 col_parity=2 inputs half_rows half_cols batch"]
@@ -41,7 +41,7 @@ def convolve_folded(
     on_cpu = _by_rows if inputs <= tuning.FEW_INPUTS else _directly
     half = (len(kernel) + 1) // 2
     if winograd.suits(jax.ShapeDtypeStruct((half, half, 4 * inputs, 1), x.dtype)):
-        on_cpu = with_derivative(on_cpu, _by_winograd)
+        on_cpu = with_derivatives(on_cpu, _by_winograd, on_cpu, _by_winograd)
     return lax.platform_dependent(split, _spread(kernel), cpu=on_cpu, default=_directly)
 
 
@@ -83,7 +83,7 @@ def _by_rows(split: Split, spread: Spread) -> Places:
     rows, cols, batch = slices[0].shape[2:]
     windows = jnp.stack([jnp.moveaxis(piece, 2, 0) for piece in slices], 1)
     # With the matrix stored transposed, its gradient is a product that XLA packs with less copying.
-    matrices = lax.optimization_barrier(jnp.tile(_matrix(spread).T[None], (rows, 1, 1)))
+    matrices = copies(_matrix(spread).T, rows)
     product = matrices.swapaxes(1, 2) @ windows.reshape(rows, -1, cols * batch)
     return product.reshape(rows, 4, -1, cols, batch).transpose(1, 2, 0, 3, 4)
 

@@ -29,11 +29,11 @@ def on_one_vector(optimizer: Any) -> Any:
 
 
 def _joined(arrays: Any) -> tuple[jax.Array, Callable[[Any], Any]]:
-    # The barrier makes joining a plain copy. With anything fused into it, even a reshape, XLA
+    # The barriers make joining a plain copy. With anything fused into it, even a reshape, XLA
     # chooses among the arrays anew for each number, which can take ten times a whole step.
     vector, unravel = ravel_pytree(cpu_barrier(jax.tree.map(jax.numpy.ravel, arrays)))
 
     def parted(vector: Any) -> Any:
         return jax.tree.map(lambda part, like: part.reshape(like.shape), unravel(vector), arrays)
 
-    return vector, parted
+    return cpu_barrier(vector), parted

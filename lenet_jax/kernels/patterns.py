@@ -12,9 +12,11 @@ from jax.extend.core import Jaxpr, Literal, jaxpr_as_fun
 
 from lenet_jax.architecture import Pooling
 from lenet_jax.kernels import tuning
-from lenet_jax.kernels.block import RISING, Elementwise, conv_block, flatten
+from lenet_jax.kernels.barrier import cpu_barrier
+from lenet_jax.kernels.block import RISING, Elementwise, channel_sums, conv_block, flatten
 from lenet_jax.kernels.convolution import convolve
 from lenet_jax.kernels.pooling import average, largest, places_of
+from lenet_jax.kernels.windows import Window
 
 _ELEMENTWISE = {
     *("abs", "add", "convert_element_type", "cos", "div", "eq", "erf", "erfc", "exp", "expm1"),
@@ -52,7 +54,7 @@ def find_matches(program: Jaxpr) -> list[Match]:
             continue
         match = None
         if _is_plain_convolution(operation):
-            match = _block(operation, program, uses) or _convolution(operation)
+            match = _block(operation, program, uses) or _convolution(operation, uses)
         elif _is_pool(operation):
             match = _pool(operation)
         elif matches and _is_flattening(operation):
@@ -64,17 +66,18 @@ def find_matches(program: Jaxpr) -> list[Match]:
 
 
 def _is_plain_convolution(operation: Operation) -> bool:
-    """Whether it is over rows and columns, with a small kernel, no groups and no dilation."""
+    """Whether it is over rows and columns, not transposed, and in no groups unless depthwise."""
     if operation.primitive.name != "conv_general_dilated":
         return False
     params, kernel = operation.params, operation.invars[1].aval
     types = {atom.aval.dtype for atom in (*operation.invars, *operation.outvars)}
-    sides = [kernel.shape[axis] for axis in params["dimension_numbers"].rhs_spec[2:]]
+    _, inputs, *sides = (kernel.shape[axis] for axis in params["dimension_numbers"].rhs_spec)
+    is_depthwise = inputs == 1 and max(sides, default=1) <= tuning.LARGEST_KERNEL
     return (
-        params["lhs_dilation"] == params["rhs_dilation"] == (1, 1)
-        and params["feature_group_count"] == params["batch_group_count"] == 1
+        params["lhs_dilation"] == (1, 1)
+        and params["batch_group_count"] == 1
+        and (params["feature_group_count"] == 1 or is_depthwise)
         and params["precision"] is None
-        and max(sides) <= tuning.LARGEST_KERNEL
         and len(types) == 1
         and jnp.issubdtype(kernel.dtype, jnp.floating)
         and min(kernel.size, operation.outvars[0].aval.size) > 0
@@ -101,8 +104,8 @@ def _is_flattening(operation: Operation) -> bool:
     return len(shape) == 4 and operation.params["new_sizes"] == (shape[0], math.prod(shape[1:]))
 
 
-def _convolution(operation: Operation) -> Match:
-    params = operation.params
+def _convolution(operation: Operation, uses: Uses) -> Match:
+    params, keep_zeros = operation.params, not _is_normalised(operation, uses)
 
     def arranged(array: jax.Array, layout: Sequence[int], wanted: Sequence[int]) -> jax.Array:
         return jnp.moveaxis(array, layout, wanted)
@@ -110,10 +113,30 @@ def _convolution(operation: Operation) -> Match:
     def function(x: jax.Array, kernel: jax.Array) -> jax.Array:
         of_x, of_kernel, of_result = params["dimension_numbers"]
         x, kernel = arranged(x, of_x, _NHWC), arranged(kernel, of_kernel, _HWIO)
-        y = convolve(x, kernel, params["padding"], params["window_strides"])
-        return arranged(y, _NHWC, of_result)
+        return arranged(convolve(x, kernel, _window(operation), keep_zeros), _NHWC, of_result)
 
     return Match([operation], operation.invars, function)
+
+
+def _is_normalised(convolution: Operation, uses: Uses) -> bool:
+    """Whether its results go only into batch norm, which sums them and takes off their mean."""
+    value = (_bias(convolution, uses) or convolution).outvars[0]
+    names = [each and each.params.get("name", each.primitive.name) for each in uses[value]]
+    return names == [channel_sums.__name__, "sub"]
+
+
+def _bias(convolution: Operation, uses: Uses) -> Operation | None:
+    """The addition of a number for each NHWC channel, if nothing else reads the results."""
+    (value,) = convolution.outvars
+    addition = _only_reader(value, uses)
+    if not addition or addition.primitive.name != "add":
+        return None
+    others = [atom.aval.shape for atom in addition.invars if atom is not value]
+    return addition if others == [(1, 1, 1, value.aval.shape[3])] else None
+
+
+def _window(convolution: Operation) -> Window:
+    return Window(*map(convolution.params.get, ("padding", "window_strides", "rhs_dilation")))
 
 
 def _pool(operation: Operation) -> Match:
@@ -127,18 +150,15 @@ def _pool(operation: Operation) -> Match:
 def _block(convolution: Operation, program: Jaxpr, uses: Uses) -> Match | None:
     """The convolution, perhaps a bias, perhaps an activation, and then a pool."""
     params, value = convolution.params, convolution.outvars[0]
-    if params["dimension_numbers"] != (_NHWC, _HWIO, _NHWC) or params["window_strides"] != (1, 1):
+    is_simple = _window(convolution) == Window(params["padding"])
+    is_nhwc = params["dimension_numbers"] == (_NHWC, _HWIO, _NHWC)
+    if not (is_simple and is_nhwc and params["feature_group_count"] == 1):
         return None
     operations, inputs = [convolution], list(convolution.invars)
-    addition = _only_reader(value, uses)
-    if addition and addition.primitive.name == "add":
-        others = [atom for atom in addition.invars if atom is not value]
-        if [atom.aval.shape for atom in others] == [(1, 1, 1, value.aval.shape[3])]:
-            operations, inputs, value = (
-                [convolution, addition],
-                inputs + others,
-                addition.outvars[0],
-            )
+    if addition := _bias(convolution, uses):
+        operations.append(addition)
+        inputs += [atom for atom in addition.invars if atom is not value]
+        (value,) = addition.outvars
     steps, pool = _steps_to_pool(value, program, uses)
     if pool is None:
         return None
@@ -195,7 +215,8 @@ def _activation(value: Any, steps: list[Operation]) -> Elementwise:
     def activation(z: jax.Array) -> jax.Array:
         # The steps know one shape only, but do not mind in which order the values fill it.
         flat = jnp.pad(z.ravel(), (0, value.aval.size - z.size), constant_values=1)
-        (y,) = jaxpr_as_fun(program)(flat.reshape(value.aval.shape))
+        # The barriers keep that reshaping, with all its divisions, out of the loop over the values.
+        (y,) = cpu_barrier(jaxpr_as_fun(program)(cpu_barrier(flat.reshape(value.aval.shape))))
         return y.ravel()[: z.size].reshape(z.shape)
 
     return activation

@@ -23,3 +23,9 @@ def in_pieces(function: Callable[[Any], Any], batch: Any, size: int) -> Any:
         only = jax.tree.map(lambda array: array[0], pieces)
         return jax.tree.map(lambda result: result[None], function(only))
     return lax.map(function, pieces)
+
+
+def by_pieces(function: Callable[[jax.Array], jax.Array], x: jax.Array, size: int) -> jax.Array:
+    """`function(x)`, for a function that treats each row by itself."""
+    pieces = in_pieces(function, x, size)
+    return pieces.reshape(-1, *pieces.shape[2:])[: len(x)]

@@ -8,14 +8,22 @@ from typing import NamedTuple
 
 VECTOR_BATCH = 4
 """From this size on, a batch is worth rearranging so that it fills vector registers."""
-FOLDED_OUTPUTS = 16
-"""A convolution with more output channels fills those registers without being folded."""
+VECTOR = 16
+"""How many values such a register holds, at most."""
 FEW_INPUTS = 3
 """So few input channels mark a first layer, whose weights' gradient is a tiny matrix."""
 WINOGRAD_INPUTS = 16
 """With fewer input channels, Winograd's transforms cost more than its products save."""
+WINOGRAD_PIECE = 150_000
+"""So many results, with their transforms, fit a core's cache."""
+SMALL_WINDOW = 9
+"""With no more values than this in a window, adding them up is quicker than a matrix product."""
+LARGE_WINDOW = 64
+"""From so many values on, XLA's own convolution is quicker than copying the windows out."""
+DENSE_RESULTS = 0.7
+"""With so many results for each pixel, XLA wastes little in working out an image's gradient."""
 LARGEST_KERNEL = 7
-"""`accelerate` leaves larger kernels to XLA, since their patches would fill the memory."""
+"""A larger kernel is not cut into shifted copies, which would fill the memory."""
 ROUNDING_ERRORS = 8
 """A sum is taken for zero within so many rounding errors of its terms' size."""
 
@@ -40,10 +48,30 @@ GPU_OPTIONS = {
 }
 
 
+def folds(batch: int, high: int, wide: int, inputs: int, outputs: int) -> bool:
+    """Whether to fold a convolution with its pool, which puts the batch in the vector registers."""
+    if high != wide or high % 2 == 0 or high > LARGEST_KERNEL or outputs > 4 * VECTOR:
+        return False
+    if outputs <= VECTOR:
+        return batch >= VECTOR_BATCH
+    # More channels fill the registers themselves, unless some are left over. And once folded,
+    # a 5x5 kernel suits Winograd's method, which is a gain while its transform stays small.
+    return batch >= 2 * VECTOR and (outputs % VECTOR > 0 or (high == 5 and inputs < 2 * VECTOR))
+
+
 def block_piece(batch: int) -> int:
     """Equal pieces of at most 112 images: whole vectors, but no power of two, whose strides would
     collide in the cache."""
     return 8 * math.ceil(batch / math.ceil(batch / 112) / 8)
+
+
+def winograd_piece(batch: int, results: int, kernel: int) -> int:
+    """Equal pieces of a batch in which each image has so many results.
+
+    Each piece goes through all of the transformed `kernel`, so a large one calls for large pieces.
+    """
+    most = min(batch * results // (WINOGRAD_PIECE + kernel), batch)
+    return math.ceil(batch / 2 ** int(math.log2(most))) if most >= 4 else batch
 
 
 class Cost(NamedTuple):
@@ -53,7 +81,8 @@ class Cost(NamedTuple):
     """Multiply-adds in the forward pass."""
     parameters: int
     has_stock_convolution: bool
-    """Whether a CPU would run XLA's own convolution, which is tens of times slower in a loop."""
+    """Whether it has a convolution that our kernels leave to XLA, whose gradient on CPU is then
+    tens of times slower in a loop."""
 
 
 def steps_per_call(cost: Cost, steps: int, examples: int, on_cpu: bool) -> int:
@@ -61,7 +90,7 @@ def steps_per_call(cost: Cost, steps: int, examples: int, on_cpu: bool) -> int:
     at most, and all equal, so that one compilation serves."""
     if on_cpu and cost.has_stock_convolution:
         return 1
-    products_per_call = 1e10 if on_cpu else 1e12
+    products_per_call = 3e10 if on_cpu else 1e12
     longest = min(products_per_call / max(cost.products * examples, 1), 2048)
     chunks, unroll = min(math.ceil(steps / longest), steps), steps_unrolled(on_cpu)
     return math.ceil(steps / chunks / unroll) * unroll

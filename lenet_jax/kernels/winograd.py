@@ -6,14 +6,16 @@ points, multiply the values (over channels, a matrix product for each point), an
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from lenet_jax.kernels import tuning
-from lenet_jax.kernels.barrier import times_each
+from lenet_jax.kernels.barrier import copies
 from lenet_jax.kernels.padding import padded
+from lenet_jax.kernels.pieces import by_pieces
 from lenet_jax.kernels.zeros import keeping_zero_gradients
 
 _POINTS = (0, 1, -1, 0.5, -2, 2)
@@ -40,23 +42,31 @@ def convolve(
     down, across = (-(-side // (len(_POINTS) + 2 - size)) for side in (rows, cols))
     high, wide = -(-rows // down), -(-cols // across)
     of_tile, of_kernel, of_product = zip(_matrices(high, size), _matrices(wide, size), strict=True)
-    x = padded(x, ((0, down * high - rows), (0, across * wide - cols)))
-    tiles = _tiled(_tiled(x, 2, wide, size), 1, high, size)
-    tiles = tiles.transpose(2, 4, 0, 1, 3, 5)  # (row in tile, column, outer, down, across, inner)
-    # Both barriers keep XLA from merging a transpose and a reshape into one slow copy.
-    tiles = lax.optimization_barrier(tiles).reshape(*tiles.shape[:2], -1)
-    tiles = keeping_zero_gradients(_transformed, of_tile, tiles)
     kernel = keeping_zero_gradients(_transformed_at_once, of_kernel, kernel.reshape(size, size, -1))
-    points = tiles.shape[:2]
+    points = kernel.shape[:2]
     kernel = kernel.reshape(*points, inputs, outputs)
-    if batch_last:
-        product = jnp.einsum("pqio,pqin->pqon", kernel, tiles.reshape(*points, inputs, -1))
-    else:
-        product = tiles.reshape(*points, -1, inputs) @ kernel
-    outer, inner = (outputs, x.shape[3]) if batch_last else (len(x), outputs)
-    y = _transformed(of_product, product).reshape(high, wide, outer, down, across, inner)
-    y = lax.optimization_barrier(y).transpose(2, 3, 0, 4, 1, 5)
-    return y.reshape(outer, down * high, across * wide, inner)[:, :rows, :cols]
+
+    def of_images(x: Array) -> Array:
+        x = padded(x, ((0, down * high - rows), (0, across * wide - cols)))
+        tiles = _tiled(_tiled(x, 2, wide, size), 1, high, size)
+        tiles = tiles.transpose(2, 4, 0, 1, 3, 5)  # (tile row, column, outer, down, across, inner)
+        # Both barriers keep XLA from merging a transpose and a reshape into one slow copy.
+        tiles = lax.optimization_barrier(tiles).reshape(*points, -1)
+        tiles = keeping_zero_gradients(_transformed, of_tile, tiles)
+        if batch_last:
+            product = jnp.einsum("pqio,pqin->pqon", kernel, tiles.reshape(*points, inputs, -1))
+        else:
+            product = tiles.reshape(*points, -1, inputs) @ kernel
+        outer, inner = (outputs, x.shape[3]) if batch_last else (len(x), outputs)
+        y = _transformed(of_product, product).reshape(high, wide, outer, down, across, inner)
+        y = lax.optimization_barrier(y).transpose(2, 3, 0, 4, 1, 5)
+        return y.reshape(outer, down * high, across * wide, inner)[:, :rows, :cols]
+
+    piece = tuning.winograd_piece(len(x), rows * cols * outputs, kernel.size)
+    if batch_last or piece == len(x):
+        return of_images(x)
+    # Transforming the tiles again for the gradient is quicker than fetching them from memory.
+    return by_pieces(jax.checkpoint(of_images), x, piece)
 
 
 def _matrices(results: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -81,7 +91,7 @@ def _transformed(matrices: tuple[np.ndarray, ...], x: Array) -> Array:
     """Apply one matrix along the first axis and another along the second."""
     first, second = (matrix.astype(x.dtype) for matrix in matrices)
     x = jnp.matmul(first, x.reshape(len(x), -1)).reshape(len(first), x.shape[1], -1)
-    return times_each(second, x)
+    return copies(second, len(x)) @ x
 
 
 def _transformed_at_once(matrices: tuple[np.ndarray, ...], x: Array) -> Array:

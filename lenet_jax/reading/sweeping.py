@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from lenet_jax import kernels
 from lenet_jax.evaluation import Classifier
 
-_logits = kernels.jit_lone(Classifier.logits)
+_logits = jax.jit(Classifier.logits)
 
 
 class Tiling(NamedTuple):

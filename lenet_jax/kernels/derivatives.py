@@ -1,0 +1,37 @@
+"""Taking a convolution's values from one method and its derivatives from others."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array
+
+type Method = Callable[[Array, Array], Array]
+"""One way to compute a convolution from an image and a kernel."""
+
+
+def with_derivatives(
+    values: Method, of_image: Method, of_kernel: Method, of_both: Method | None = None
+) -> Method:
+    """`values`, but differentiated as the other methods are, for whichever gradients are wanted.
+
+    A method `of_both` can share work between the two.
+    """
+
+    def rule(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+        (x, kernel), (x_dot, kernel_dot) = primals, tangents
+        # A convolution is linear in each, so its derivative is the convolution of the change.
+        if isinstance(x_dot, SymbolicZero):
+            tangent = of_kernel(x, kernel_dot)
+        elif isinstance(kernel_dot, SymbolicZero):
+            tangent = of_image(x_dot, kernel)
+        elif of_both:
+            tangent = jax.jvp(of_both, primals, tangents)[1]
+        else:
+            tangent = of_image(x_dot, kernel) + of_kernel(x, kernel_dot)
+        return method(x, kernel), tangent
+
+    method = jax.custom_jvp(values)
+    method.defjvp(rule, symbolic_zeros=True)
+    return method
