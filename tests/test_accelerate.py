@@ -1,5 +1,3 @@
-from functools import partial
-
 import flax.linen as nn
 import jax
 import jax.flatten_util
@@ -13,7 +11,6 @@ from jax.sharding import PartitionSpec
 from lenet_jax import accelerate, devices
 from lenet_jax.kernels import scan_first
 from lenet_jax.kernels.measuring import cost_of
-from lenet_jax.layers.sharing import Share, sharing
 from tests.checks import assert_close
 from tests.stock import Stock
 from tests.test_model import random_variables
@@ -125,23 +122,6 @@ def test_a_block_is_folded_exactly_when_its_activation_is_elementwise(activation
     assert ("convolve_folded" in traced) == ("across" not in activation)
     expected = value_and_gradients(model.apply, variables, images)
     assert_close(value_and_gradients(accelerate(model.apply), variables, images), expected, 1e-4)
-
-
-@pytest.mark.parametrize("is_reused", [False, True])
-def test_values_come_from_winograds_method_only_if_batch_norm_alone_reads_them(is_reused):
-    class Normalised(nn.Module):
-        @nn.compact
-        def __call__(self, x):
-            x = nn.Conv(4, (3, 3))(x)
-            return nn.BatchNorm(False)(x) + (nn.relu(x) if is_reused else 0)
-
-    model, images = Normalised(), images_of(4, 6, 6, 16)
-    variables = model.init(jax.random.key(0), images)
-    apply = partial(model.apply, mutable=True)
-    with sharing(Share.whole(4)):
-        program, actual = jax.make_jaxpr(accelerate(apply)), accelerate(apply)(variables, images)
-        assert ("winograd" in str(program(variables, images))) != is_reused
-    assert_close(actual[0], apply(variables, images)[0], 1e-4)
 
 
 def test_a_look_alike_of_relu_keeps_its_own_derivative():

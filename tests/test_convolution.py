@@ -13,6 +13,8 @@ from jax import lax
 
 from lenet_jax.kernels import tuning
 from lenet_jax.kernels.convolution import convolve
+from lenet_jax.kernels.folding import convolve_folded
+from lenet_jax.kernels.pooling import places_of
 from lenet_jax.kernels.windows import Window
 from tests.checks import assert_close
 
@@ -95,7 +97,7 @@ def test_any_window(window, sides, channels):
     assert_agrees(lambda f, *arrays: (f(*arrays), gradients(f, *arrays)), window, x, kernel)
 
 
-@pytest.mark.parametrize("name", ["winograd", "dense results", "few results", "a large kernel"])
+@pytest.mark.parametrize("name", ["dense results", "few results", "a large kernel"])
 def test_inside_a_loop_xla_gets_only_the_layout_that_it_is_quick_at(name):
     *shapes, window = CASES[name]
 
@@ -123,3 +125,27 @@ def test_winograds_method_in_pieces_keeps_zero_gradients(keep_zeros):
     assert_close(ours, expected, 1e-4)
     for actual, right in zip(ours[1:], expected[1:], strict=True):
         assert (right == 0).any() and not actual[right == 0].any()
+
+
+@pytest.mark.parametrize("kept", [1, 0.2], ids=["whole", "pruned"])
+@pytest.mark.parametrize("size, inputs, is_folded", [(3, 16, False), (3, 5, True), (5, 6, True)])
+def test_winograds_results_are_zero_exactly_where_laxs_are(size, inputs, is_folded, kept):
+    """So a ReLU after them passes the same gradients."""
+    x, kernel = drawn((8, 12, 10, inputs), (size, size, inputs, 7))
+    rng, window = np.random.default_rng(1), Window(((2, 0), (1, 1)))
+    x, kernel = x * (rng.random(x.shape) < 0.01), kernel * (rng.random(kernel.shape) < kept)
+
+    def ours(x, kernel):
+        if is_folded:
+            return convolve_folded(x, kernel, window.padding).swapaxes(1, 4)
+        return places_of(convolve(x, kernel, window))
+
+    def results(method):
+        y, backward = jax.vjp(lambda *arrays: jax.nn.relu(method(*arrays)), x, kernel)
+        return method(x, kernel), *backward(jnp.cos(y))
+
+    assert "winograd" in str(jax.make_jaxpr(ours)(x, kernel))
+    actual, expected = results(ours), results(lambda *arrays: places_of(stock(*arrays, window)))
+    assert 0.1 < (expected[0] == 0).mean() < 0.99
+    np.testing.assert_array_equal(actual[0] == 0, expected[0] == 0)
+    assert_close(actual, expected, 1e-4)

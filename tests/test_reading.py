@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from lenet_jax import kernels
 from lenet_jax.evaluation import Classifier, evaluate
 from lenet_jax.reading import predict, read
 from lenet_jax.reading.networks import WEIGHTS, shipped
@@ -97,9 +96,9 @@ def test_new_sizes_and_counts_compile_nothing(rng):
 @pytest.mark.parametrize("name", ["digit", "line", "page"])
 def test_one_image_alone_gives_what_training_computes(name, rng):
     network = shipped(name)
-    image = rng.integers(256, size=(1, *network.network.input_shape), dtype=np.uint8)
-    alone, usual = (jit(Classifier.logits)(network, image) for jit in (kernels.jit_lone, jax.jit))
-    np.testing.assert_allclose(alone, usual, atol=1e-4 * np.abs(usual).max())
+    images = rng.integers(256, size=(4, *network.network.input_shape), dtype=np.uint8)
+    alone, usual = (jax.jit(Classifier.logits)(network, batch) for batch in (images[:1], images))
+    np.testing.assert_allclose(alone, usual[:1], atol=1e-4 * np.abs(usual).max())
 
 
 def test_mnist_as_pictures_scores_as_it_does_as_arrays(quick, mnist):

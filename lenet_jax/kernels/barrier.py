@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, ArrayLike, Float
 
 
@@ -13,6 +14,16 @@ def cpu_barrier[Tree](arrays: Tree) -> Tree:
     loop more is a kernel more, so this does nothing.
     """
     return lax.platform_dependent(arrays, cpu=lax.optimization_barrier, default=lambda same: same)
+
+
+def written_out(x: Array) -> Array:
+    """`x`, in memory in the order of its axes, and its gradient likewise.
+
+    Otherwise XLA merges a transpose and a reshape into one slow copy, or makes two copies.
+    """
+    in_order = Layout(tuple(range(x.ndim)))
+    x = lax.optimization_barrier(with_layout_constraint(x, in_order))
+    return with_layout_constraint(x, in_order)
 
 
 def copies(matrix: Float[ArrayLike, "m n"], count: int) -> Float[Array, "count m n"]:

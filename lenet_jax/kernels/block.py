@@ -53,7 +53,6 @@ def conv_block(
     return _block(x, kernel, bias, padding, activation, pooling, norm)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))  # so that `accelerate` knows it by name
 def channel_sums(x: Array, channel_axis: int, batch_axis: int) -> Float[Array, "3 channels batch"]:
     """For each channel of each example: how many values it has, their sum, and their squares'."""
     others = tuple(axis for axis in range(x.ndim) if axis not in (channel_axis, batch_axis))

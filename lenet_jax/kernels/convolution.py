@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from lenet_jax.kernels import layouts, shifting, tuning, winograd
+from lenet_jax.kernels.blanks import blank_results, zeroed
 from lenet_jax.kernels.derivatives import Method, with_derivatives
 from lenet_jax.kernels.padding import padded
 from lenet_jax.kernels.windows import Window
@@ -47,11 +48,11 @@ def _method(x: Array, kernel: Array, window: Window, keep_zeros: bool) -> Method
             return with_derivatives(values, product, product)
 
         def quick(x: Array, kernel: Array) -> Array:
-            return winograd.convolve(padded(x, window.padding), kernel, batch_last=False)
+            x = padded(x, window.padding)
+            y = winograd.convolve(x, kernel, batch_last=False)
+            return zeroed(y, blank_results(x, kernel, batch_last=False)) if keep_zeros else y
 
-        # A rounding error in place of a zero would switch a ReLU on, and so change the gradient by
-        # far more than rounding.
-        return with_derivatives(values, quick, quick, quick) if keep_zeros else quick
+        return quick
 
     # For the image's gradient XLA works on every pixel, and a product only on every result.
     results = math.prod(jax.eval_shape(values, x, kernel).shape[1:3])

@@ -11,13 +11,8 @@ type Method = Callable[[Array, Array], Array]
 """One way to compute a convolution from an image and a kernel."""
 
 
-def with_derivatives(
-    values: Method, of_image: Method, of_kernel: Method, of_both: Method | None = None
-) -> Method:
-    """`values`, but differentiated as the other methods are, for whichever gradients are wanted.
-
-    A method `of_both` can share work between the two.
-    """
+def with_derivatives(values: Method, of_image: Method, of_kernel: Method) -> Method:
+    """`values`, but differentiated as the other two are, for whichever gradients are wanted."""
 
     def rule(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
         (x, kernel), (x_dot, kernel_dot) = primals, tangents
@@ -26,8 +21,6 @@ def with_derivatives(
             tangent = of_kernel(x, kernel_dot)
         elif isinstance(kernel_dot, SymbolicZero):
             tangent = of_image(x_dot, kernel)
-        elif of_both:
-            tangent = jax.jvp(of_both, primals, tangents)[1]
         else:
             tangent = of_image(x_dot, kernel) + of_kernel(x, kernel_dot)
         return method(x, kernel), tangent

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 from lenet_jax.kernels import tuning, winograd
-from lenet_jax.kernels.barrier import copies, cpu_barrier
-from lenet_jax.kernels.derivatives import with_derivatives
+from lenet_jax.kernels.barrier import copies, cpu_barrier, written_out
+from lenet_jax.kernels.blanks import blank_results, zeroed
 from lenet_jax.kernels.padding import Padding, padded
 
 type Split = Float[Array, "row_parity=2 col_parity=2 inputs half_rows half_cols batch"]
@@ -33,16 +33,28 @@ def convolve_folded(
 
     The kernel's size must be odd, and the padding must leave the result's even.
     """
-    batch, inputs = len(x), x.shape[3]
+    inputs = x.shape[3]
     x = padded(x.transpose(3, 1, 2, 0), padding)
-    split = x.reshape(inputs, -1, 2, x.shape[2] // 2, 2, batch).transpose(2, 4, 0, 1, 3, 5)
-    if np.max(padding) > 0 or 1 < inputs <= tuning.FEW_INPUTS:
-        split = cpu_barrier(split)  # or XLA pads, or parts the colours, again for each slice
-    on_cpu = _by_rows if inputs <= tuning.FEW_INPUTS else _directly
+    split = _parted(x)
+    if np.max(padding) > 0 or 1 < inputs <= tuning.FEW_INPUTS or (inputs, len(kernel)) == (1, 3):
+        # Or XLA pads, parts the colours or scales the pixels again for each slice.
+        split = cpu_barrier(split)
     half = (len(kernel) + 1) // 2
+
+    def quickly(split: Split, spread: Spread) -> Places:
+        y = _by_winograd(split, spread)
+        return zeroed(y, _parted(blank_results(x, kernel, batch_last=True)).reshape(y.shape))
+
     if winograd.suits(jax.ShapeDtypeStruct((half, half, 4 * inputs, 1), x.dtype)):
-        on_cpu = with_derivatives(on_cpu, _by_winograd, on_cpu, _by_winograd)
+        on_cpu = quickly
+    else:
+        on_cpu = _by_rows if inputs <= tuning.FEW_INPUTS else _directly
     return lax.platform_dependent(split, _spread(kernel), cpu=on_cpu, default=_directly)
+
+
+def _parted(x: Shaped[Array, "channels rows cols batch"]) -> Split:
+    channels, rows, cols, batch = x.shape
+    return x.reshape(channels, rows // 2, 2, cols // 2, 2, batch).transpose(2, 4, 0, 1, 3, 5)
 
 
 def _spread(kernel: Float[Array, "k k inputs outputs"]) -> Spread:
@@ -85,7 +97,7 @@ def _by_rows(split: Split, spread: Spread) -> Places:
     # With the matrix stored transposed, its gradient is a product that XLA packs with less copying.
     matrices = copies(_matrix(spread).T, rows)
     product = matrices.swapaxes(1, 2) @ windows.reshape(rows, -1, cols * batch)
-    return product.reshape(rows, 4, -1, cols, batch).transpose(1, 2, 0, 3, 4)
+    return written_out(product.reshape(rows, 4, -1, cols, batch)).transpose(1, 2, 0, 3, 4)
 
 
 def _by_winograd(split: Split, spread: Spread) -> Places:

@@ -13,7 +13,7 @@ from jax.extend.core import Jaxpr, Literal, jaxpr_as_fun
 from lenet_jax.architecture import Pooling
 from lenet_jax.kernels import tuning
 from lenet_jax.kernels.barrier import cpu_barrier
-from lenet_jax.kernels.block import RISING, Elementwise, channel_sums, conv_block, flatten
+from lenet_jax.kernels.block import RISING, Elementwise, conv_block, flatten
 from lenet_jax.kernels.convolution import convolve
 from lenet_jax.kernels.pooling import average, largest, places_of
 from lenet_jax.kernels.windows import Window
@@ -54,7 +54,7 @@ def find_matches(program: Jaxpr) -> list[Match]:
             continue
         match = None
         if _is_plain_convolution(operation):
-            match = _block(operation, program, uses) or _convolution(operation, uses)
+            match = _block(operation, program, uses) or _convolution(operation)
         elif _is_pool(operation):
             match = _pool(operation)
         elif matches and _is_flattening(operation):
@@ -104,8 +104,8 @@ def _is_flattening(operation: Operation) -> bool:
     return len(shape) == 4 and operation.params["new_sizes"] == (shape[0], math.prod(shape[1:]))
 
 
-def _convolution(operation: Operation, uses: Uses) -> Match:
-    params, keep_zeros = operation.params, not _is_normalised(operation, uses)
+def _convolution(operation: Operation) -> Match:
+    params = operation.params
 
     def arranged(array: jax.Array, layout: Sequence[int], wanted: Sequence[int]) -> jax.Array:
         return jnp.moveaxis(array, layout, wanted)
@@ -113,16 +113,9 @@ def _convolution(operation: Operation, uses: Uses) -> Match:
     def function(x: jax.Array, kernel: jax.Array) -> jax.Array:
         of_x, of_kernel, of_result = params["dimension_numbers"]
         x, kernel = arranged(x, of_x, _NHWC), arranged(kernel, of_kernel, _HWIO)
-        return arranged(convolve(x, kernel, _window(operation), keep_zeros), _NHWC, of_result)
+        return arranged(convolve(x, kernel, _window(operation)), _NHWC, of_result)
 
     return Match([operation], operation.invars, function)
-
-
-def _is_normalised(convolution: Operation, uses: Uses) -> bool:
-    """Whether its results go only into batch norm, which sums them and takes off their mean."""
-    value = (_bias(convolution, uses) or convolution).outvars[0]
-    names = [each and each.params.get("name", each.primitive.name) for each in uses[value]]
-    return names == [channel_sums.__name__, "sub"]
 
 
 def _bias(convolution: Operation, uses: Uses) -> Operation | None:

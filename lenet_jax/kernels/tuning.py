@@ -52,11 +52,13 @@ def folds(batch: int, high: int, wide: int, inputs: int, outputs: int) -> bool:
     """Whether to fold a convolution with its pool, which puts the batch in the vector registers."""
     if high != wide or high % 2 == 0 or high > LARGEST_KERNEL or outputs > 4 * VECTOR:
         return False
+    if high * wide * inputs <= SMALL_WINDOW and outputs % VECTOR == 0:
+        return False
     if outputs <= VECTOR:
         return batch >= VECTOR_BATCH
-    # More channels fill the registers themselves, unless some are left over. And once folded,
-    # a 5x5 kernel suits Winograd's method, which is a gain while its transform stays small.
-    return batch >= 2 * VECTOR and (outputs % VECTOR > 0 or (high == 5 and inputs < 2 * VECTOR))
+    # More channels fill the registers themselves, unless some are left over. But once folded,
+    # a 5x5 kernel suits Winograd's method.
+    return batch >= 2 * VECTOR and (outputs % VECTOR > 0 or high == 5)
 
 
 def block_piece(batch: int) -> int:

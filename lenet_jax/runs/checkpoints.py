@@ -8,6 +8,7 @@ import hashlib
 import logging
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -103,10 +104,22 @@ def _orbax() -> Iterator[Any]:
     # Each host holds all the arrays, so none waits for the others.
     context.multiprocessing.primary_host = jax.process_index()
     context.multiprocessing.active_processes = {jax.process_index()}
-    chatter = logging.getLogger("absl")  # warns each time that there are no OCDBT files
-    was_disabled, chatter.disabled = chatter.disabled, True
-    try:
-        with context:
-            yield v1
-    finally:
-        chatter.disabled = was_disabled
+    with _quietly(), context:
+        yield v1
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Without OCDBT, Orbax warns each time that there are no such files. Its search for the others
+    also leaves a generator unfinished, of which both `asyncio` and Python would complain."""
+
+    def matters(record: logging.LogRecord) -> bool:
+        return record.name != "absl" and "async_generator_athrow" not in record.getMessage()
+
+    loggers = logging.getLogger("absl"), logging.getLogger("asyncio")
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        warnings.filterwarnings("ignore", ".*'gather_batches' was never awaited", RuntimeWarning)
+        for logger in loggers:
+            logger.addFilter(matters)
+            stack.callback(logger.removeFilter, matters)
+        yield
