@@ -1,6 +1,7 @@
 import os
 import tempfile
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -49,10 +50,23 @@ def small(mnist, tmp_path_factory):
     return str(path)
 
 
+def on_one_device():
+    """For long runs. Tests run side by side, and four devices on one core wait for each other."""
+    single = devices.mesh(single=True)
+    return mock.patch.object(devices, "mesh", lambda **_: single)
+
+
+@pytest.fixture
+def one_device():
+    with on_one_device():
+        yield
+
+
 @pytest.fixture(scope="session")
 def quick(tmp_path_factory):
     """A run of the `quick` recipe on all of MNIST."""
-    return train(RECIPES["quick"], tmp_path_factory.mktemp("quick"), verbose=False)
+    with on_one_device():
+        return train(RECIPES["quick"], tmp_path_factory.mktemp("quick"), verbose=False)
 
 
 @pytest.fixture

@@ -128,12 +128,12 @@ def test_winograds_method_in_pieces_keeps_zero_gradients(keep_zeros):
 
 
 @pytest.mark.parametrize("kept", [1, 0.2], ids=["whole", "pruned"])
-@pytest.mark.parametrize("size, inputs, is_folded", [(3, 16, False), (3, 5, True), (5, 6, True)])
+@pytest.mark.parametrize("size, inputs, is_folded", [(3, 40, False), (3, 5, True), (5, 6, True)])
 def test_winograds_results_are_zero_exactly_where_laxs_are(size, inputs, is_folded, kept):
     """So a ReLU after them passes the same gradients."""
     x, kernel = drawn((8, 12, 10, inputs), (size, size, inputs, 7))
     rng, window = np.random.default_rng(1), Window(((2, 0), (1, 1)))
-    x, kernel = x * (rng.random(x.shape) < 0.01), kernel * (rng.random(kernel.shape) < kept)
+    x, kernel = x * (rng.random(x.shape) < 0.1 / inputs), kernel * (rng.random(kernel.shape) < kept)
 
     def ours(x, kernel):
         if is_folded:

@@ -5,12 +5,12 @@ on, and so change the gradient by far more than rounding.
 """
 
 import functools
+import math
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, UInt32
 
-from lenet_jax.kernels import layouts
 from lenet_jax.kernels.windows import Window
 
 _PLAIN = Window(((0, 0), (0, 0)))
@@ -22,23 +22,29 @@ def blank_results(
     batch_last: bool,
 ) -> Bool[Array, "new_outer new_rows new_cols new_inner"]:
     """Where every product in an unpadded convolution is zero, in `winograd.convolve`'s layouts."""
-    size, outputs, channel_axis = len(kernel), kernel.shape[3], 0 if batch_last else 3
-
-    def by_counting(has_ink: Array) -> Array:
-        order = (3, 1, 2, 0) if batch_last else (0, 1, 2, 3)
-        ones = has_ink.transpose(order).astype(jnp.float32), (kernel != 0).astype(jnp.float32)
-        return layouts.stock(*ones, _PLAIN).transpose(order) == 0
-
-    def by_windows(has_ink: Array) -> Array:
-        has_ink = lax.optimization_barrier(has_ink.any(channel_axis, keepdims=True))
-        for side in (0, 1):
-            has_ink = functools.reduce(jnp.logical_or, _PLAIN.shifts(has_ink, 1 + side, side, size))
-        return jnp.repeat(~lax.optimization_barrier(has_ink), outputs, channel_axis)
-
-    # Unless the kernel is pruned, only a blank window gives such a result.
-    return lax.cond((kernel != 0).all(), by_windows, by_counting, x != 0)
+    size, channel_axis = len(kernel), 0 if batch_last else 3
+    pixels, taps = lax.optimization_barrier((_bits(x, channel_axis), _bits(kernel, 2)))
+    row_axis, others = (0, (1, 2, 3)) if batch_last else (1, (0, 1, 2))
+    meetings = [
+        jnp.expand_dims(shifted, channel_axis) & jnp.expand_dims(taps[word, i, j], others)
+        for word in range(len(pixels))
+        for i, rows in enumerate(_PLAIN.shifts(pixels[word], row_axis, 0, size))
+        for j, shifted in enumerate(_PLAIN.shifts(rows, row_axis + 1, 1, size))
+    ]
+    return lax.optimization_barrier(functools.reduce(jnp.bitwise_or, meetings) == 0)
 
 
 def zeroed(y: Array, is_blank: Array) -> Array:
     """`y` without its rounding errors in those places. Its derivatives stay as they are."""
     return y - lax.stop_gradient(jnp.where(is_blank, y, 0))
+
+
+def _bits(array: Array, axis: int) -> UInt32[Array, "words *others"]:
+    """A bit for each channel that is not zero, so that one "and" stands for 32 products."""
+    channels = array.shape[axis]
+    bits, words = min(channels, 32), math.ceil(channels / 32)
+    filling = [(0, -channels % bits if each == axis else 0) for each in range(array.ndim)]
+    flags = jnp.pad(array != 0, filling).astype(jnp.uint32)
+    flags = flags.reshape(*array.shape[:axis], words, bits, *array.shape[axis + 1 :])
+    flags <<= lax.broadcasted_iota(jnp.uint32, flags.shape, axis + 1)
+    return jnp.moveaxis(flags.sum(axis + 1, jnp.uint32), axis, 0)
