@@ -175,6 +175,25 @@ def test_it_composes_in_either_order(name):
     assert name in ("grad", "shard_map") or not runs_a_stock_convolution(outside, variables, images)
 
 
+@pytest.mark.parametrize("batch", ["8", "any_batch"])
+def test_it_can_be_exported(batch):
+    images, shape = images_of(8, 28, 28, 1), jax.export.symbolic_shape(f"{batch}, 28, 28, 1")
+    model = nn.Sequential([nn.Conv(6, (5, 5)), POOLS["max"], nn.Conv(4, (5, 5)), POOLS["max"]])
+    variables = random_variables(model, images.shape)
+    apply = jax.jit(lambda images: accelerate(model.apply)(variables, images))
+    exported = jax.export.export(apply)(jax.ShapeDtypeStruct(shape, "f4"))
+    assert_close(exported.call(images), model.apply(variables, images))
+
+
+def test_a_batch_that_is_sharded_by_type_is_left_to_xla():
+    images, model = images_of(8, 9, 9, 3), nn.Conv(4, (3, 3))
+    variables = random_variables(model, images.shape)
+    expected = model.apply(variables, images)
+    with jax.set_mesh(jax.make_mesh((4,), ("batch",), (jax.sharding.AxisType.Explicit,))):
+        shared = jax.device_put(images, PartitionSpec("batch"))
+        assert_close(jax.jit(accelerate(model.apply))(variables, shared), expected)
+
+
 def test_channels_first_and_what_is_no_array():
     def function(x, kernel, *, mode, scale):
         y = jax.lax.conv(x, kernel, (2, 1), mode)

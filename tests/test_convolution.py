@@ -28,7 +28,7 @@ CASES = {  # the image's shape, the kernel's and the window
     "one image": ((1, 7, 8, 16), (3, 3, 16, 5), Window(UNEVEN)),
     "dense results": ((4, 8, 7, 6), (5, 3, 6, 4), Window(((2, 3), (2, 2)), dilation=(1, 2))),
     "few results": ((4, 9, 10, 6), (4, 3, 6, 4), Window(UNEVEN, (2, 2))),
-    "a large kernel": ((4, 15, 14, 2), (9, 8, 2, 3), Window(UNEVEN, (3, 2))),
+    "a large kernel": ((4, 15, 14, 2), (13, 12, 2, 3), Window(((6, 7), (5, 6)), (1, 2))),
 }
 
 
@@ -113,7 +113,7 @@ def test_inside_a_loop_xla_gets_only_the_layout_that_it_is_quick_at(name):
 @pytest.mark.parametrize("keep_zeros", [True, False])
 def test_winograds_method_in_pieces_keeps_zero_gradients(keep_zeros):
     x, kernel, weights = drawn((23, 26, 26, 16), (3, 3, 16, 64), (23, 24, 24, 64))
-    assert tuning.winograd_piece(23, weights[0].size, 49 * 16 * 64) == 6
+    assert tuning.cache_piece(23, weights[0].size, 49 * 16 * 64) == 6
     x[..., 0], weights[:, 5:], weights[..., 0] = 0, 0, 0
     window = Window(((0, 0), (0, 0)))
 
@@ -149,3 +149,41 @@ def test_winograds_results_are_zero_exactly_where_laxs_are(size, inputs, is_fold
     assert 0.1 < (expected[0] == 0).mean() < 0.99
     np.testing.assert_array_equal(actual[0] == 0, expected[0] == 0)
     assert_close(actual, expected, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize("channels, inputs", [(8, 1), (1, 1), (3, 3), (5, 5), (16, 16)])
+def test_long_sums_keep_their_precision_in_narrow_types(channels, inputs, dtype):
+    x, kernel = np.ones((300, 6, 6, channels), dtype), np.ones((3, 3, inputs, 8), dtype)
+    gradient = jax.grad(lambda kernel: convolve(x, kernel, Window(((0, 0), (0, 0)))).sum())(kernel)
+    assert gradient.dtype == dtype and (gradient == 300 * 4 * 4).all()
+
+
+@pytest.mark.parametrize(
+    "image, kernel, window",
+    [
+        ((32, 224, 224, 3), (16, 16, 3, 768), Window(((0, 0), (0, 0)), (16, 16))),
+        ((32, 224, 224, 3), (11, 11, 3, 64), Window(((2, 2), (2, 2)), (4, 4))),
+        ((32, 56, 56, 96), (7, 7, 1, 96), Window(((3, 3), (3, 3)))),
+    ],
+    ids=["patch embedding", "large and strided", "depthwise"],
+)
+def test_gradients_take_memory_in_proportion_to_the_images(image, kernel, window):
+    arrays = (jax.ShapeDtypeStruct(shape, "f4") for shape in (image, kernel))
+    compiled = (
+        jax.jit(partial(gradients, partial(convolve, window=window))).lower(*arrays).compile()
+    )
+    assert compiled.memory_analysis().temp_size_in_bytes < 15 * 4 * np.prod(image)
+
+
+def test_depthwise_layers_in_pieces():
+    x, kernel = drawn((7, 64, 64, 32), (2, 2, 1, 32))
+    assert tuning.cache_piece(7, x[0].size) == 2
+    assert_agrees(lambda f, *arrays: (f(*arrays), gradients(f, *arrays)), Window(UNEVEN), x, kernel)
+
+
+def test_at_the_highest_precision_sums_of_whole_numbers_are_exact():
+    x, kernel = (np.sign(array) for array in drawn((4, 9, 9, 16), (3, 3, 16, 4)))
+    with jax.default_matmul_precision("highest"):
+        actual = convolve(x, kernel, Window(UNEVEN))
+    np.testing.assert_array_equal(actual, stock(x, kernel, Window(UNEVEN)))

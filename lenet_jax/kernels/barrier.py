@@ -3,7 +3,6 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, ArrayLike, Float
 
 
@@ -16,14 +15,14 @@ def cpu_barrier[Tree](arrays: Tree) -> Tree:
     return lax.platform_dependent(arrays, cpu=lax.optimization_barrier, default=lambda same: same)
 
 
-def written_out(x: Array) -> Array:
-    """`x`, in memory in the order of its axes, and its gradient likewise.
+def transposed(x: Array, order: tuple[int, ...]) -> Array:
+    """`x.transpose(order)`, which really moves the values, and their gradients too.
 
-    Otherwise XLA merges a transpose and a reshape into one slow copy, or makes two copies.
+    XLA would rather leave them where they are, and pays for that with a slow copy at the next
+    reshape. It cannot when an operation reads them, even a rounding that changes nothing.
     """
-    in_order = Layout(tuple(range(x.ndim)))
-    x = lax.optimization_barrier(with_layout_constraint(x, in_order))
-    return with_layout_constraint(x, in_order)
+    precision = jnp.finfo(x.dtype).nexp, jnp.finfo(x.dtype).nmant
+    return lax.reduce_precision(lax.reduce_precision(x, *precision).transpose(order), *precision)
 
 
 def copies(matrix: Float[ArrayLike, "m n"], count: int) -> Float[Array, "count m n"]:

@@ -25,6 +25,7 @@ def blank_results(
     size, channel_axis = len(kernel), 0 if batch_last else 3
     pixels, taps = lax.optimization_barrier((_bits(x, channel_axis), _bits(kernel, 2)))
     row_axis, others = (0, (1, 2, 3)) if batch_last else (1, (0, 1, 2))
+    # A tap and a pixel have a bit in common if both have a value other than zero in some channel.
     meetings = [
         jnp.expand_dims(shifted, channel_axis) & jnp.expand_dims(taps[word, i, j], others)
         for word in range(len(pixels))

@@ -9,8 +9,9 @@ from jaxtyping import Array, Float
 
 from lenet_jax.kernels import layouts, shifting, tuning, winograd
 from lenet_jax.kernels.blanks import blank_results, zeroed
-from lenet_jax.kernels.derivatives import Method, with_derivatives
+from lenet_jax.kernels.methods import Method, widened, with_derivatives
 from lenet_jax.kernels.padding import padded
+from lenet_jax.kernels.pieces import by_pieces
 from lenet_jax.kernels.windows import Window
 
 
@@ -25,7 +26,7 @@ def convolve(
 
     Without `keep_zeros`, a result that should be exactly zero may be a rounding error instead.
     """
-    on_cpu = _method(x, kernel, window, keep_zeros)
+    on_cpu = widened(_method(x, kernel, window, keep_zeros))
     elsewhere = partial(layouts.stock, window=window)
     return lax.platform_dependent(x, kernel, cpu=on_cpu, default=elsewhere)
 
@@ -36,7 +37,9 @@ def _method(x: Array, kernel: Array, window: Window, keep_zeros: bool) -> Method
     copying = shifting.by_planes if inputs <= tuning.FEW_INPUTS else shifting.by_patches
     product = partial(copying, window=window)
     if inputs < x.shape[3]:
-        return summed
+        # The kernel's gradient keeps a copy of the images for each tap, so take a few at a time.
+        piece, summed = tuning.cache_piece(len(x), math.prod(x.shape[1:])), jax.checkpoint(summed)
+        return lambda x, kernel: by_pieces(lambda few: summed(few, kernel), x, piece)
     if taps <= tuning.SMALL_WINDOW:
         return with_derivatives(summed, product, product)
     if taps < tuning.LARGE_WINDOW or high == wide == 1:
@@ -56,7 +59,7 @@ def _method(x: Array, kernel: Array, window: Window, keep_zeros: bool) -> Method
 
     # For the image's gradient XLA works on every pixel, and a product only on every result.
     results = math.prod(jax.eval_shape(values, x, kernel).shape[1:3])
-    is_dense = results > tuning.DENSE_RESULTS * math.prod(x.shape[1:3])
-    of_image = partial(layouts.for_image_gradient, window=window)
-    of_image = of_image if is_dense or max(high, wide) > tuning.LARGEST_KERNEL else product
+    share = results / math.prod(x.shape[1:3])
+    is_sparse = share < tuning.DENSE_RESULTS and share * high * wide <= tuning.LARGEST_KERNEL**2
+    of_image = product if is_sparse else partial(layouts.for_image_gradient, window=window)
     return with_derivatives(values, of_image, partial(layouts.for_kernel_gradient, window=window))

@@ -14,8 +14,9 @@ from jax import lax
 from jaxtyping import Array, Float, Shaped
 
 from lenet_jax.kernels import tuning, winograd
-from lenet_jax.kernels.barrier import copies, cpu_barrier, written_out
+from lenet_jax.kernels.barrier import copies, cpu_barrier
 from lenet_jax.kernels.blanks import blank_results, zeroed
+from lenet_jax.kernels.methods import widened
 from lenet_jax.kernels.padding import Padding, padded
 
 type Split = Float[Array, "row_parity=2 col_parity=2 inputs half_rows half_cols batch"]
@@ -49,7 +50,7 @@ def convolve_folded(
         on_cpu = quickly
     else:
         on_cpu = _by_rows if inputs <= tuning.FEW_INPUTS else _directly
-    return lax.platform_dependent(split, _spread(kernel), cpu=on_cpu, default=_directly)
+    return lax.platform_dependent(split, _spread(kernel), cpu=widened(on_cpu), default=_directly)
 
 
 def _parted(x: Shaped[Array, "channels rows cols batch"]) -> Split:
@@ -97,7 +98,9 @@ def _by_rows(split: Split, spread: Spread) -> Places:
     # With the matrix stored transposed, its gradient is a product that XLA packs with less copying.
     matrices = copies(_matrix(spread).T, rows)
     product = matrices.swapaxes(1, 2) @ windows.reshape(rows, -1, cols * batch)
-    return written_out(product.reshape(rows, 4, -1, cols, batch)).transpose(1, 2, 0, 3, 4)
+    # The barrier keeps this reshape out of the loops that read the product or write its gradient.
+    product = lax.optimization_barrier(product.reshape(rows, 4, -1, cols, batch))
+    return product.transpose(1, 2, 0, 3, 4)
 
 
 def _by_winograd(split: Split, spread: Spread) -> Places:

@@ -21,13 +21,17 @@ def stock(x: Array, kernel: Array, window: Window) -> Array:
 
 
 def for_values(x: Array, kernel: Array, window: Window) -> Array:
-    """`stock(x, kernel, window)`."""
+    """`stock(x, kernel, window)`, with the padding done beforehand."""
     x = lax.optimization_barrier(padded(x, window.padding))
     return stock(x, kernel, window._replace(padding=_NONE))
 
 
 def for_image_gradient(x: Array, kernel: Array, window: Window) -> Array:
-    """The same, cut from the fully padded convolution, whose transpose has no padding."""
+    """`stock(x, kernel, window)`, in a form that is meant to be transposed and not to be run.
+
+    The image's gradient swaps the kernel's inputs (I) and outputs (O), so here they start swapped.
+    And the result is cut from the fully padded convolution, whose transpose has no padding.
+    """
     down, across = (window.reach(side, kernel.shape[side]) for side in (0, 1))
     full = Window(((down, down), (across, across)), dilation=window.dilation)
     y = _in_layout(x, lax.optimization_barrier(kernel.swapaxes(2, 3)), full, "NHWC HWOI NHWC")
@@ -37,7 +41,11 @@ def for_image_gradient(x: Array, kernel: Array, window: Window) -> Array:
 
 
 def for_kernel_gradient(x: Array, kernel: Array, window: Window) -> Array:
-    """The same, with the batch where a convolution has its input channels."""
+    """`stock(x, kernel, window)`, in a form that is meant to be transposed and not to be run.
+
+    The kernel's gradient sums over the batch (N) as a convolution sums over channels (C), so here
+    each of those starts in the other's place.
+    """
     x = lax.optimization_barrier(padded(x, window.padding).transpose(3, 1, 2, 0))
     kernel = lax.optimization_barrier(kernel.transpose(2, 0, 1, 3))
     y = _in_layout(x, kernel, window._replace(padding=_NONE), "CHWN IHWO HWNC")

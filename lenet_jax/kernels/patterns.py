@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import export
 from jax.extend.core import Jaxpr, Literal, jaxpr_as_fun
 
 from lenet_jax.architecture import Pooling
@@ -50,7 +51,7 @@ def find_matches(program: Jaxpr) -> list[Match]:
             uses[value].append(reader)
     matches, taken = [], set()
     for operation in program.eqns:
-        if id(operation) in taken:
+        if id(operation) in taken or not _has_ordinary_arrays(operation):
             continue
         match = None
         if _is_plain_convolution(operation):
@@ -63,6 +64,13 @@ def find_matches(program: Jaxpr) -> list[Match]:
             matches.append(match)
             taken.update(map(id, match.operations))
     return matches
+
+
+def _has_ordinary_arrays(operation: Operation) -> bool:
+    """Our kernels need to know every size, and cannot rearrange an axis that is sharded by type."""
+    arrays = [atom.aval for atom in operation.invars if hasattr(atom.aval, "sharding")]
+    is_symbolic = any(export.is_symbolic_dim(size) for array in arrays for size in array.shape)
+    return not is_symbolic and not any(any(array.sharding.spec) for array in arrays)
 
 
 def _is_plain_convolution(operation: Operation) -> bool:

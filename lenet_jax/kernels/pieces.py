@@ -27,5 +27,7 @@ def in_pieces(function: Callable[[Any], Any], batch: Any, size: int) -> Any:
 
 def by_pieces(function: Callable[[jax.Array], jax.Array], x: jax.Array, size: int) -> jax.Array:
     """`function(x)`, for a function that treats each row by itself."""
+    if size >= len(x):
+        return function(x)
     pieces = in_pieces(function, x, size)
     return pieces.reshape(-1, *pieces.shape[2:])[: len(x)]

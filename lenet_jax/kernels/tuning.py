@@ -14,8 +14,8 @@ FEW_INPUTS = 3
 """So few input channels mark a first layer, whose weights' gradient is a tiny matrix."""
 WINOGRAD_INPUTS = 16
 """With fewer input channels, Winograd's transforms cost more than its products save."""
-WINOGRAD_PIECE = 150_000
-"""So many results, with their transforms, fit a core's cache."""
+CACHE_PIECE = 150_000
+"""So many of a layer's results, with the copies that lead to them, fit a core's cache."""
 SMALL_WINDOW = 9
 """With no more values than this in a window, adding them up is quicker than a matrix product."""
 LARGE_WINDOW = 64
@@ -23,7 +23,7 @@ LARGE_WINDOW = 64
 DENSE_RESULTS = 0.7
 """With so many results for each pixel, XLA wastes little in working out an image's gradient."""
 LARGEST_KERNEL = 7
-"""A larger kernel is not cut into shifted copies, which would fill the memory."""
+"""An image is copied at most once for each tap of such a kernel. More would fill the memory."""
 ROUNDING_ERRORS = 8
 """A sum is taken for zero within so many rounding errors of its terms' size."""
 
@@ -53,7 +53,7 @@ def folds(batch: int, high: int, wide: int, inputs: int, outputs: int) -> bool:
     if high != wide or high % 2 == 0 or high > LARGEST_KERNEL or outputs > 4 * VECTOR:
         return False
     if high * wide * inputs <= SMALL_WINDOW and outputs % VECTOR == 0:
-        return False
+        return False  # so few products are quickest added up in place, a register of channels each
     if outputs <= VECTOR:
         return batch >= VECTOR_BATCH
     # More channels fill the registers themselves, unless some are left over. But once folded,
@@ -67,12 +67,12 @@ def block_piece(batch: int) -> int:
     return 8 * math.ceil(batch / math.ceil(batch / 112) / 8)
 
 
-def winograd_piece(batch: int, results: int, kernel: int) -> int:
+def cache_piece(batch: int, results: int, kernel: int = 0) -> int:
     """Equal pieces of a batch in which each image has so many results.
 
-    Each piece goes through all of the transformed `kernel`, so a large one calls for large pieces.
+    Each piece goes through all the `kernel`'s values, so a large one calls for large pieces.
     """
-    most = min(batch * results // (WINOGRAD_PIECE + kernel), batch)
+    most = min(batch * results // (CACHE_PIECE + kernel), batch)
     return math.ceil(batch / 2 ** int(math.log2(most))) if most >= 4 else batch
 
 

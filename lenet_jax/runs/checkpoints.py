@@ -116,10 +116,9 @@ def _quietly() -> Iterator[None]:
     def matters(record: logging.LogRecord) -> bool:
         return record.name != "absl" and "async_generator_athrow" not in record.getMessage()
 
-    loggers = logging.getLogger("absl"), logging.getLogger("asyncio")
-    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
-        warnings.filterwarnings("ignore", ".*'gather_batches' was never awaited", RuntimeWarning)
-        for logger in loggers:
+    warnings.filterwarnings("ignore", ".*'gather_batches' was never awaited", RuntimeWarning)
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, ("absl", "asyncio")):
             logger.addFilter(matters)
             stack.callback(logger.removeFilter, matters)
         yield

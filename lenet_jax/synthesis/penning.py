@@ -148,14 +148,12 @@ def _unsteady(
         small = np.where(written == "0", rng.uniform(0.5, 0.9), 1)
         wide, tall = wide * small ** rng.uniform(-0.2, 0.9), tall * small
         down = down + (1 - small) * rng.uniform(-0.4, 0.5)
-    if rng.random() < 0.2:  # long tails
-        longer = np.isin(written, list("9997745")[: rng.integers(1, 8)]) * rng.uniform(
-            0, 0.6, count
-        )
-        tall, down = tall * (1 + longer), down + longer / 2
-    if rng.random() < 0.1:  # long necks
-        longer = np.isin(written, list("66158")[: rng.integers(1, 6)]) * rng.uniform(0, 0.5, count)
-        tall, down = tall * (1 + longer), down - longer / 2
+    tails, necks = (0.2, "9997745", 0.6, 1), (0.1, "66158", 0.5, -1)
+    for odds, digits, most, downwards in (tails, necks):
+        if rng.random() < odds:  # some of those digits reach further
+            chosen = np.isin(written, list(digits[: rng.integers(1, len(digits) + 1)]))
+            longer = chosen * rng.uniform(0, most, count)
+            tall, down = tall * (1 + longer), down + downwards * longer / 2
     is_digit = np.char.isdigit(written)
     if rng.random() < 0.15:  # a number begins large
         size *= 1 + (spaced & is_digit) * rng.uniform(0.1, 0.45, count)

@@ -1,9 +1,10 @@
-"""Taking a convolution's values from one method and its derivatives from others."""
+"""Making one way of computing a convolution out of others."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array
 
@@ -28,3 +29,14 @@ def with_derivatives(values: Method, of_image: Method, of_kernel: Method) -> Met
     method = jax.custom_jvp(values)
     method.defjvp(rule, symbolic_zeros=True)
     return method
+
+
+def widened(method: Method) -> Method:
+    """`method` in at least float32, as XLA's own convolution adds up. In bfloat16, a sum of ones
+    would stop at 256."""
+
+    def wide_method(x: Array, kernel: Array) -> Array:
+        wide = jnp.promote_types(x.dtype, jnp.float32)
+        return method(x.astype(wide), kernel.astype(wide)).astype(x.dtype)
+
+    return wide_method
