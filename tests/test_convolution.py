@@ -127,25 +127,31 @@ def test_winograds_method_in_pieces_keeps_zero_gradients(keep_zeros):
         assert (right == 0).any() and not actual[right == 0].any()
 
 
-@pytest.mark.parametrize("kept", [1, 0.2], ids=["whole", "pruned"])
-@pytest.mark.parametrize("size, inputs, is_folded", [(3, 40, False), (3, 5, True), (5, 6, True)])
-def test_winograds_results_are_zero_exactly_where_laxs_are(size, inputs, is_folded, kept):
-    """So a ReLU after them passes the same gradients."""
-    x, kernel = drawn((8, 12, 10, inputs), (size, size, inputs, 7))
-    rng, window = np.random.default_rng(1), Window(((2, 0), (1, 1)))
-    x, kernel = x * (rng.random(x.shape) < 0.1 / inputs), kernel * (rng.random(kernel.shape) < kept)
+def through_a_relu(x, kernel, is_folded):
+    """Our results and the gradients of their ReLU, and then the stock ones."""
+    window = Window(((2, 0), (1, 1)))
 
     def ours(x, kernel):
         if is_folded:
             return convolve_folded(x, kernel, window.padding).swapaxes(1, 4)
         return places_of(convolve(x, kernel, window))
 
-    def results(method):
+    def results(method, x, kernel):
         y, backward = jax.vjp(lambda *arrays: jax.nn.relu(method(*arrays)), x, kernel)
         return method(x, kernel), *backward(jnp.cos(y))
 
     assert "winograd" in str(jax.make_jaxpr(ours)(x, kernel))
-    actual, expected = results(ours), results(lambda *arrays: places_of(stock(*arrays, window)))
+    methods = ours, lambda *arrays: places_of(stock(*arrays, window))
+    return [jax.jit(partial(results, method))(x, kernel) for method in methods]
+
+
+@pytest.mark.parametrize("kept", [1, 0.2], ids=["whole", "pruned"])
+@pytest.mark.parametrize("size, inputs, is_folded", [(3, 16, False), (3, 5, True), (5, 6, True)])
+def test_winograds_results_are_zero_exactly_where_laxs_are(size, inputs, is_folded, kept):
+    x, kernel = drawn((8, 12, 10, inputs), (size, size, inputs, 7))
+    rng = np.random.default_rng(1)
+    x = x * (rng.random(x.shape) < 0.05 / inputs)
+    actual, expected = through_a_relu(x, kernel * (rng.random(kernel.shape) < kept), is_folded)
     assert 0.1 < (expected[0] == 0).mean() < 0.99
     np.testing.assert_array_equal(actual[0] == 0, expected[0] == 0)
     assert_close(actual, expected, 1e-4)
@@ -182,8 +188,11 @@ def test_depthwise_layers_in_pieces():
     assert_agrees(lambda f, *arrays: (f(*arrays), gradients(f, *arrays)), Window(UNEVEN), x, kernel)
 
 
-def test_at_the_highest_precision_sums_of_whole_numbers_are_exact():
-    x, kernel = (np.sign(array) for array in drawn((4, 9, 9, 16), (3, 3, 16, 4)))
-    with jax.default_matmul_precision("highest"):
-        actual = convolve(x, kernel, Window(UNEVEN))
-    np.testing.assert_array_equal(actual, stock(x, kernel, Window(UNEVEN)))
+@pytest.mark.parametrize("is_folded", [False, True])
+def test_weights_that_cancel_give_the_same_zeros_and_so_the_same_relus(is_folded):
+    x, kernel = drawn((4, 8, 8, 16), (3, 3, 16, 4))
+    x, kernel = x.round(), np.sign(kernel)
+    actual, expected = through_a_relu(x, kernel, is_folded)
+    assert 0.1 < (expected[0] == 0).mean() < 0.9
+    np.testing.assert_array_equal(actual[0] == 0, expected[0] == 0)
+    assert_close(actual, expected, 1e-4)

@@ -15,16 +15,6 @@ def cpu_barrier[Tree](arrays: Tree) -> Tree:
     return lax.platform_dependent(arrays, cpu=lax.optimization_barrier, default=lambda same: same)
 
 
-def transposed(x: Array, order: tuple[int, ...]) -> Array:
-    """`x.transpose(order)`, which really moves the values, and their gradients too.
-
-    XLA would rather leave them where they are, and pays for that with a slow copy at the next
-    reshape. It cannot when an operation reads them, even a rounding that changes nothing.
-    """
-    precision = jnp.finfo(x.dtype).nexp, jnp.finfo(x.dtype).nmant
-    return lax.reduce_precision(lax.reduce_precision(x, *precision).transpose(order), *precision)
-
-
 def copies(matrix: Float[ArrayLike, "m n"], count: int) -> Float[Array, "count m n"]:
     """A stack of one matrix, so that its product with another stack goes a matrix at a time.
 

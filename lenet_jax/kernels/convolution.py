@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from lenet_jax.kernels import layouts, shifting, tuning, winograd
-from lenet_jax.kernels.blanks import blank_results, zeroed
+from lenet_jax.kernels.exactness import zero_results, zeroed
 from lenet_jax.kernels.methods import Method, widened, with_derivatives
 from lenet_jax.kernels.padding import padded
 from lenet_jax.kernels.pieces import by_pieces
@@ -53,7 +53,7 @@ def _method(x: Array, kernel: Array, window: Window, keep_zeros: bool) -> Method
         def quick(x: Array, kernel: Array) -> Array:
             x = padded(x, window.padding)
             y = winograd.convolve(x, kernel, batch_last=False)
-            return zeroed(y, blank_results(x, kernel, batch_last=False)) if keep_zeros else y
+            return zeroed(y, zero_results(x, kernel, batch_last=False)) if keep_zeros else y
 
         return quick
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Shaped
 
 from lenet_jax.kernels import tuning, winograd
 from lenet_jax.kernels.barrier import copies, cpu_barrier
-from lenet_jax.kernels.blanks import blank_results, zeroed
+from lenet_jax.kernels.exactness import zero_results, zeroed
 from lenet_jax.kernels.methods import widened
 from lenet_jax.kernels.padding import Padding, padded
 
@@ -44,7 +44,7 @@ def convolve_folded(
 
     def quickly(split: Split, spread: Spread) -> Places:
         y = _by_winograd(split, spread)
-        return zeroed(y, _parted(blank_results(x, kernel, batch_last=True)).reshape(y.shape))
+        return zeroed(y, _parted(zero_results(x, kernel, batch_last=True)).reshape(y.shape))
 
     if winograd.suits(jax.ShapeDtypeStruct((half, half, 4 * inputs, 1), x.dtype)):
         on_cpu = quickly
@@ -98,9 +98,7 @@ def _by_rows(split: Split, spread: Spread) -> Places:
     # With the matrix stored transposed, its gradient is a product that XLA packs with less copying.
     matrices = copies(_matrix(spread).T, rows)
     product = matrices.swapaxes(1, 2) @ windows.reshape(rows, -1, cols * batch)
-    # The barrier keeps this reshape out of the loops that read the product or write its gradient.
-    product = lax.optimization_barrier(product.reshape(rows, 4, -1, cols, batch))
-    return product.transpose(1, 2, 0, 3, 4)
+    return product.reshape(rows, 4, -1, cols, batch).transpose(1, 2, 0, 3, 4)
 
 
 def _by_winograd(split: Split, spread: Spread) -> Places:

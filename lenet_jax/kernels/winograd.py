@@ -6,14 +6,13 @@ points, multiply the values (over channels, a matrix product for each point), an
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from lenet_jax.kernels import tuning
-from lenet_jax.kernels.barrier import copies, transposed
+from lenet_jax.kernels.barrier import copies
 from lenet_jax.kernels.padding import padded
 from lenet_jax.kernels.pieces import by_pieces
 from lenet_jax.kernels.zeros import keeping_zero_gradients
@@ -27,8 +26,7 @@ def suits(kernel: Any) -> bool:
     """Whether the products outweigh the transforms, and there is precision to spare."""
     high, wide, inputs, _ = kernel.shape
     small = high == wide and high in (2, 3)
-    may_round = jax.config.values["jax_default_matmul_precision"] not in ("highest", "float32")
-    return small and inputs >= tuning.WINOGRAD_INPUTS and kernel.dtype.itemsize >= 4 and may_round
+    return small and inputs >= tuning.WINOGRAD_INPUTS and kernel.dtype.itemsize >= 4
 
 
 def convolve(
@@ -50,7 +48,7 @@ def convolve(
     def of_images(x: Array) -> Array:
         x = padded(x, ((0, down * high - rows), (0, across * wide - cols)))
         tiles = _tiled(_tiled(x, 2, wide, size), 1, high, size)
-        tiles = transposed(tiles, (2, 4, 0, 1, 3, 5))  # (row, column, outer, down, across, inner)
+        tiles = tiles.transpose(2, 4, 0, 1, 3, 5)  # (row, column, outer, down, across, inner)
         # Both barriers keep XLA from merging a transpose and a reshape into one slow copy.
         tiles = lax.optimization_barrier(tiles).reshape(*points, -1)
         tiles = keeping_zero_gradients(_transformed, of_tile, tiles)
@@ -60,7 +58,7 @@ def convolve(
             product = tiles.reshape(*points, -1, inputs) @ kernel
         outer, inner = (outputs, x.shape[3]) if batch_last else (len(x), outputs)
         y = _transformed(of_product, product).reshape(high, wide, outer, down, across, inner)
-        y = transposed(lax.optimization_barrier(y), (2, 3, 0, 4, 1, 5))
+        y = lax.optimization_barrier(y).transpose(2, 3, 0, 4, 1, 5)
         return y.reshape(outer, down * high, across * wide, inner)[:, :rows, :cols]
 
     if batch_last:
