@@ -1,7 +1,6 @@
 import os
 import tempfile
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -50,23 +49,10 @@ def small(mnist, tmp_path_factory):
     return str(path)
 
 
-def on_one_device():
-    """For long runs. Tests run side by side, and four devices on one core wait for each other."""
-    single = devices.mesh(single=True)
-    return mock.patch.object(devices, "mesh", lambda **_: single)
-
-
-@pytest.fixture
-def one_device():
-    with on_one_device():
-        yield
-
-
 @pytest.fixture(scope="session")
 def quick(tmp_path_factory):
     """A run of the `quick` recipe on all of MNIST."""
-    with on_one_device():
-        return train(RECIPES["quick"], tmp_path_factory.mktemp("quick"), verbose=False)
+    return train(RECIPES["quick"], tmp_path_factory.mktemp("quick"), verbose=False)
 
 
 @pytest.fixture

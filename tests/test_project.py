@@ -15,8 +15,6 @@ import pytest
 import lenet_jax.model
 from tests.checks import ROOT
 
-pytestmark = pytest.mark.usefixtures("one_device")
-
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Each level may import from itself and from those after it.

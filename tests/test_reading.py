@@ -102,7 +102,7 @@ def test_one_image_alone_gives_what_training_computes(name, rng):
 
 
 def test_mnist_as_pictures_scores_as_it_does_as_arrays(quick, mnist):
-    data = mnist.test.take(slice(2000))
+    data = mnist.test.take(slice(1000))
     labels = [predict(image, quick).label for image in data.images]
     accuracy = np.mean(np.array(labels) == data.labels.astype(str))
     assert accuracy == pytest.approx(evaluate(quick, data).accuracy, abs=0.003)

@@ -19,7 +19,7 @@ from tests.checks import assert_same_run
 from tests.scenes import photo, printed
 
 
-def test_teaching_a_new_way_to_write_a_digit_and_resuming_it(cli, monkeypatch, one_device):
+def test_teaching_a_new_way_to_write_a_digit_and_resuming_it(cli, monkeypatch):
     monkeypatch.setattr(teaching, "_LEAST_EACH_EPOCH", 192)
     monkeypatch.setattr(teaching, "_RECIPE", replace(teaching._RECIPE, batch_size=8, save_every=1))
     rng, rows = np.random.default_rng(0), ["path;text"]
@@ -71,7 +71,7 @@ def test_the_synthesisers_labels_are_what_its_strips_show():
 
 
 @pytest.mark.parametrize("name", ["line", "page", "digit"])
-def test_each_shipped_network_can_be_trained_again(cli, monkeypatch, one_device, name):
+def test_each_shipped_network_can_be_trained_again(cli, monkeypatch, name):
     recipe = replace(networks.RECIPES[name], epochs=2, batch_size=16, log_every=1, save_every=1)
     monkeypatch.setitem(networks.RECIPES, name, recipe)
     words = "train-reader", name, "out", "--share", {"digit": 0.0002}.get(name, 0.005), "--force"

@@ -42,13 +42,13 @@ def blocks_of(arrays: Sequence[np.ndarray], cost: tuning.Cost) -> Iterator[Block
 
 def map_blocks(function: Callable[..., Any], constants: Any, blocks: Iterable[Block]) -> Any:
     """`function(constants, *arrays)` for every real row of `blocks`, as NumPy arrays."""
-    constants = jax.device_get(constants)  # quicker to hand over each time than to place first
+    constants = jax.tree.map(np.asarray, constants)  # quicker to hand over than to place first
     results, examples = [], 0
     for arrays, count, piece in blocks:
         results.append(_compiled(function, arrays[0].sharding.mesh, piece)(constants, arrays))
         examples += count
         jax.block_until_ready(results[-3:-2])  # bounds both memory and the wait after Ctrl-C
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:examples], *jax.device_get(results))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:examples], *results)
 
 
 @functools.cache
