@@ -107,7 +107,7 @@ def main() -> None:
         recipe = replace(RECIPES[name], batch_size=batch_size or RECIPES[name].batch_size)
         assert difference_from_twin(recipe) < 0.02, "the twin computes another function"
         data = mnist.take(np.arange(args.examples) % 60_000).fitted(recipe.network.input_shape)
-        rivals = {"ours": ours(recipe, data), "floor": products_alone(recipe, len(data))}
+        rivals = {"ours": ours(recipe, data), "products": products_alone(recipe, len(data))}
         rivals["torch"] = Twin(recipe, data.images, data.labels, compiled=False).epoch
         if args.compile:
             rivals["torch.compile"] = Twin(recipe, data.images, data.labels, compiled=True).epoch

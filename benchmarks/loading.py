@@ -35,7 +35,9 @@ class Folder:
 def one_pass(root: Path, workers: int) -> None:
     from torch.utils.data import DataLoader
 
-    for _ in DataLoader(Folder(root), 128, num_workers=workers):
+    # Python's default way to start a worker would import PyTorch again, to its disadvantage.
+    start = "fork" if workers and sys.platform == "linux" else None
+    for _ in DataLoader(Folder(root), 128, num_workers=workers, multiprocessing_context=start):
         pass
 
 
