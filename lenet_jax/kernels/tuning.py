@@ -58,7 +58,8 @@ def folds(batch: int, high: int, wide: int, inputs: int, outputs: int) -> bool:
         return batch >= VECTOR_BATCH
     # More channels fill the registers themselves, unless some are left over. But once folded,
     # a 5x5 kernel suits Winograd's method.
-    return batch >= 2 * VECTOR and (outputs % VECTOR > 0 or high == 5)
+    gains = high == 5 or (high == 3 and outputs % VECTOR > 0)
+    return gains and batch >= 2 * VECTOR and inputs <= 4 * VECTOR
 
 
 def block_piece(batch: int) -> int:
